@@ -3,12 +3,14 @@
 import gzip
 import os
 import platform
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
 DATA = Path(os.environ.get("TAILRACE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+TAILRACE = [sys.executable, "-m", "tailrace.daemon"]
 
 
 def shuttle():

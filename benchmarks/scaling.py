@@ -1,84 +1,74 @@
-"""Consumer groups: two workers beside one, the time for a shard to move, and the cost in accuracy."""
+"""Consumer groups: two workers beside one, the time for a shard to move, and the cost in accuracy.
+
+The state topic is on noida-db, which has transactions. It answers an empty fetch at once, so that an idle
+client spins; the samples are therefore on the mock cluster, unless an orderly rebalance is being timed.
+"""
 
 import json
 import os
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 
 import numpy as np
-from common import print_header, print_row
-from files import TAILRACE
+from common import TAILRACE, print_header, print_row
 from streams import MIXED, REAL
 from topics import messages
 
 from tailrace.learners import LEARNERS
 
-from brokers import Noida, name_of, until  # isort: skip (importing topics finds it)
+from brokers import Mock, Noida, name_of, until  # isort: skip (importing topics finds it)
 
 ONE_CORE = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 
 
-def worker(source, out, learner):
-    command = [
-        *TAILRACE,
-        source,
-        "--group",
-        name_of(out),
-        "--state",
-        f"{out}-state",
-        "--out",
-        out,
-        "--http",
-        "off",
-    ]
-    process = subprocess.Popen(
-        [*command, "--learner", learner],
-        env=ONE_CORE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    )
-    next(line for line in process.stderr if "reading" in line)
-    return process
+@contextmanager
+def workers(count, source, out, keeper, learner):
+    """Once each of them has a share of the partitions."""
+    state = f"kafka://{keeper.address}/{name_of(out)}-state"
+    options = ["--group", name_of(out), "--state", state, "--out", out, "--http", "off", "--learner", learner]
+    streams, processes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}, []
+    try:
+        for _ in range(count):
+            processes.append(subprocess.Popen([*TAILRACE, "run", source, *options], env=ONE_CORE, **streams))
+            next(line for line in processes[-1].stderr if "reading" in line)
+        time.sleep(2)
+        yield processes
+    finally:
+        for process in processes:
+            process.kill()
 
 
-def rate(broker, workers):
-    """A partition for each worker. The samples are sent once all have joined, and the middle 80% is timed."""
-    source, out, count = broker.topic(workers), broker.topic(workers), 8000 * workers
-    processes = [worker(source, out, "gaussian-bayes") for _ in range(workers)]
-    time.sleep(2)
-    rows = np.random.default_rng(0).normal(size=(count, 64)).round(1).tolist()
-    broker.send(
-        source,
-        (
-            {"value": json.dumps({"x": x, "label": row // 2 % 40}), "partition": row % workers}
-            for row, x in enumerate(rows)
-        ),
-    )
-    until(lambda: time.sleep(3) or len(broker.read(out)) >= count)
+def rate(broker, keeper, count):
+    """A partition for each worker. The middle 80% of the predictions is timed."""
+    source, out, samples = broker.topic(count), broker.topic(8), 10_000 * count
+    rows = np.random.default_rng(0).normal(size=(samples, 64)).round(1).tolist()
+    values = [json.dumps({"x": x, "label": row // 2 % 40}) for row, x in enumerate(rows)]
+    with workers(count, source, out, keeper, "gaussian-bayes"):
+        broker.send(source, ({"value": own, "partition": row % count} for row, own in enumerate(values)))
+        until(lambda: time.sleep(4) or len(broker.read(out)) >= samples)
     first, last = np.percentile([message.timestamp()[1] for message in broker.read(out)], [10, 90])
-    for process in processes:
-        process.kill()
-    return 0.8 * count / (last - first) * 1000
+    return 0.8 * samples / (last - first) * 1000
 
 
-def moving(broker, end):
+def moving(broker, keeper, end):
     """From the signal to the first prediction for a sample that was sent just after it."""
     source, out = broker.topic(2), broker.topic()
-    processes = [worker(source, out, "auto") for _ in range(2)]
-    broker.send(source, ({"value": value, "partition": row % 2} for row, value in enumerate(messages(4000))))
-    until(lambda: len(broker.read(out)) >= 4000)
-    began = time.time()
-    end(processes[0])
-    time.sleep(0.3)
-    broker.send(source, [{"value": json.dumps({"id": "probe", "x0": 1}), "partition": own} for own in (0, 1)])
-    found = []
-    while len(found) < 2 and time.time() < began + 60:
+
+    def probes():
         time.sleep(0.5)
-        found = [message for message in broker.read(out) if b"probe" in message.value()]
-    processes[1].kill()
-    return max(message.timestamp()[1] for message in found) / 1000 - began
+        times = [own.timestamp()[1] / 1000 for own in broker.read(out) if b"probe" in own.value()]
+        return len(times) > 1 and times
+
+    with workers(2, source, out, keeper, "auto") as (leaver, _):
+        broker.send(source, ({"value": own, "partition": row % 2} for row, own in enumerate(messages(4000))))
+        until(lambda: len(broker.read(out)) >= 4000)
+        began = time.time()
+        end(leaver)
+        time.sleep(0.3)
+        broker.send(source, [{"value": b'{"id": "probe", "x0": 1}', "partition": own} for own in (0, 1)])
+        return max(until(probes)) - began
 
 
 def accuracy():
@@ -105,12 +95,13 @@ def accuracy():
 if __name__ == "__main__":
     accuracy()
     with tempfile.TemporaryDirectory() as folder:
-        broker = Noida(folder)
+        mock, noida = Mock(), Noida(folder)
         try:
-            one, two = rate(broker, 1), rate(broker, 2)
+            one, two = np.max([[rate(mock, noida, count) for count in (1, 2)] for _ in range(2)], axis=0)
             print_header("One worker, samples/s", "Two workers", "Ratio")
             print_row(f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}x")
             print_header("A shard moves after", "Seconds")
-            print_row("SIGTERM", f"{moving(broker, subprocess.Popen.terminate):.1f}")
+            print_row("SIGTERM, on noida-db", f"{moving(noida, noida, subprocess.Popen.terminate):.1f}")
+            print_row("SIGKILL, on the mock", f"{moving(mock, noida, subprocess.Popen.kill):.1f}")
         finally:
-            broker.stop()
+            noida.stop()

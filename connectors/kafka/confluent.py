@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -24,9 +25,13 @@ from tailrace.connectors.kafka.seam import (
 from tailrace.connectors.records import Messages
 from tailrace.connectors.source import ConnectorError
 
+# Without a logger, librdkafka prints its fatal errors, which also come as exceptions.
+_UNHEARD = logging.getLogger("librdkafka")
+_UNHEARD.addHandler(logging.NullHandler())
 _SHARED: dict[str, Any] = {
     "client.id": "tailrace",
     "log_level": 0,
+    "logger": _UNHEARD,
     "reconnect.backoff.max.ms": 2000,
     "socket.nagle.disable": True,
 }
@@ -76,7 +81,9 @@ def _translated() -> Iterator[None]:
         final = error.fatal() or error.code() in _REFUSALS
         raise (ConnectorError if final else Unreachable)(f"Kafka: {error.str()}") from None
     except SystemError as error:  # How a fenced producer's errors can surface.
-        raise ConnectorError(f"Kafka: {error.__cause__ or error}") from None
+        cause = error.__cause__
+        reason = cause.args[0].str() if isinstance(cause, KafkaException) else cause or error
+        raise ConnectorError(f"Kafka: {reason}") from None
 
 
 class Client:

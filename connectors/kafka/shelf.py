@@ -106,6 +106,7 @@ class Shelf:
             heard = time.monotonic() if reached > before else heard
             if time.monotonic() - heard > 6 * TIMEOUT:
                 raise Unreachable(f"{self.topic!r} could not be read to its end")
+        self._consumer.assign({})  # Or it would go on to fetch every snapshot that is written.
 
     def put(self, shard: int, value: bytes) -> None:
         assert self.publisher is not None

@@ -76,6 +76,11 @@ def chart(title, unit, lines, span=8):
     return panel
 
 
+def overall(title, unit, expression):
+    line = query(expression, "").legend_format("all").ref_id("A").range()
+    return chart(title, unit, {}).with_target(line)
+
+
 def scores(*named):
     return {f"{title} {{{{model}}}}": f"avg by ({BY_MODEL}) (tailrace_{name})" for title, name in named}
 
@@ -151,6 +156,11 @@ ROWS = {
         ),
         chart("Lag, in messages", "short", {"{{topic}}": f"sum by (instance, topic) ({LAG})"}),
         chart("Time for a batch", "s", {"median": latency(0.5), "99th percentile": latency(0.99)}),
+    ],
+    "All the chosen instances together": [
+        overall("Samples a second", "short", f"sum({THROUGHPUT})"),
+        overall("Lag, in messages", "short", f"sum({LAG})"),
+        chart("Shards of each worker", "short", {"": "count by (instance) (tailrace_samples_total)"}),
     ],
     "Input": [
         chart(

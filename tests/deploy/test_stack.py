@@ -74,12 +74,12 @@ class Prometheus:
 
 
 @contextmanager
-def scraping(target):
-    """With the deployed configuration, but for the target and the pace."""
+def scraping(*targets):
+    """With the deployed configuration, but for the targets and the pace."""
     config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
     config["global"]["scrape_interval"] = "500ms"
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"][0]["targets"] = [target]
+    config["scrape_configs"][0]["static_configs"][0]["targets"] = list(targets)
     Path("prometheus.yml").write_text(yaml.safe_dump(config))
     address = f"127.0.0.1:{free_port()}"
     options = [
@@ -151,16 +151,46 @@ def test_every_query_of_the_dashboard_returns_data(stack):
     ).groups()
     assert stack.prometheus.ask(f"label/{label}/values", **{"match[]": metric}) == [stack.instance]
 
+    for query, found, legend in dashboard_answers(stack.prometheus, [stack.instance], stack.ended):
+        assert any(math.isfinite(float(value)) for each in found for _, value in each["values"]), query
+        assert all(each["metric"].keys() == legend for each in found), query
+
+
+def dashboard_answers(prometheus, instances, end):
+    """Each query, its series, and the labels that its legend shows."""
     targets = [target for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
     assert targets
     for target in targets + DASHBOARD["annotations"]["list"]:
-        query = target["expr"].replace("$instance", stack.instance).replace("$__rate_interval", "5s")
-        found = stack.prometheus.ask(
-            "query_range", query=query, start=stack.prometheus.started, end=stack.ended, step=0.5
-        )["result"]
-        assert any(math.isfinite(float(value)) for each in found for _, value in each["values"]), query
+        query = target["expr"].replace("$instance", "|".join(instances)).replace("$__rate_interval", "5s")
+        found = prometheus.ask("query_range", query=query, start=prometheus.started, end=end, step=0.5)
         legend = set(re.findall(r"{{(\w+)}}", target.get("legendFormat") or target["titleFormat"]))
+        yield query, found["result"], legend
+
+
+def test_the_workers_arguments_run_and_the_dashboard_shows_each_worker(
+    promtool, broker, monkeypatch, tmp_path
+):
+    workload = yaml.safe_load((DEPLOY / "kubernetes-workers.yaml").read_text())
+    [container] = workload["spec"]["template"]["spec"]["containers"]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(container["env"][0]["name"], TOKEN)
+    prefix = f"{uuid4().hex[:12]}-"
+    samples = broker.topic(3, name=f"{prefix}samples")
+    command = [*localised(container["args"], broker, prefix), "--learner=gaussian-nb", "--positive=1"]
+    values = [{"x": row % 2 + row % 7 / 9, "label": row % 2} for row in range(600)]
+    with Daemon(*command, "--rate=50") as first, Daemon(*command, "--rate=50") as second:
+        instances = sorted(map(address_of, (first, second)))
+        with scraping(*instances) as prometheus:
+            until(lambda: len(prometheus.now("count by (instance) (tailrace_samples_total)")) == 2)
+            broker.send(
+                samples, ({"value": json.dumps(own), "partition": row % 3} for row, own in enumerate(values))
+            )
+            until(lambda: prometheus.now("sum(tailrace_samples_total) == 600"))
+            answers = list(dashboard_answers(prometheus, instances, time.time()))
+    for query, found, legend in answers[:-1]:  # The last is of drifts, and this stream has none.
         assert all(each["metric"].keys() == legend for each in found), query
+        shown = sorted({each["metric"].get("instance") for each in found})
+        assert shown == (instances if legend else [None]), query
 
 
 def test_the_alerts_use_metrics_that_exist(stack):

@@ -1,6 +1,7 @@
 """Several workers, and state in a topic."""
 
 import json
+import re
 import signal
 import time
 from contextlib import ExitStack, closing
@@ -66,22 +67,30 @@ def test_mistakes_are_named(tailrace, broker, state):
     assert "cleanup.policy=delete" in tailrace(*command, broker.topic(2), status=1).err
 
 
-def test_workers_that_join_leave_die_and_pause_learn_each_sample_once(tailrace, tmp_path, broker, state):
+def test_workers_that_join_leave_die_and_pause_learn_each_sample_once(
+    tailrace, tmp_path, broker, mock, state, monkeypatch
+):
+    """The group is on the mock, which drops silent members. The state is on the broker that fences."""
+    monkeypatch.setenv("TAILRACE_KAFKA_SESSION_TIMEOUT_MS", "4000")
     records = [
-        own | {"id": row} for row, own in enumerate(awkward_stream(6000)) if len(own) > 2 and "label" in own
+        own | {"id": row} for row, own in enumerate(awkward_stream(7000)) if len(own) > 2 and "label" in own
     ]
-    samples, out, stages = broker.topic(6), broker.topic(), iter(np.array_split(records, 6))
+    samples, out, stages = mock.topic(6), broker.topic(), iter(np.array_split(records, 7))
     command = ["run", samples, "--group", name_of(state), "--state", state, "--out", out, *BAYES, "--http", 0]
     with ExitStack() as stack:
 
-        def join(*more):
-            worker = stack.enter_context(Daemon(*command, "--snapshot-every", "300ms", "--rate", 200, *more))
+        def join():
+            worker = stack.enter_context(Daemon(*command, "--snapshot-every", "300ms", "--rate", 200))
             worker.says("reading")
             return worker
 
         def feed():
-            send(broker, samples, next(stages), 6)
+            send(mock, samples, next(stages), 6)
             time.sleep(0.7)
+
+        def shards_of(worker):
+            time.sleep(0.2)
+            return len(re.findall(r"^tailrace_samples_total\{shard", worker.request("/metrics")[1], re.M))
 
         feed()
         first, second = join(), join()
@@ -89,19 +98,20 @@ def test_workers_that_join_leave_die_and_pause_learn_each_sample_once(tailrace, 
         third = join()
         feed()
         assert second.end()["shards"]
+        fourth = join()
         feed()
         first.process.kill()
         feed()
         third.process.send_signal(signal.SIGSTOP)
         feed()
-        # The test broker never drops a silent member, so the successor comes under another group's name.
-        fourth = join("--group", f"{name_of(state)}-next")
+        fourth.wait_for(lambda: shards_of(fourth) == 6)
+        third.process.send_signal(signal.SIGCONT)
+        third.says("without a last snapshot")
+        feed()
+        until(lambda: (shards_of(third), shards_of(fourth)) == (3, 3))
         until(lambda: time.sleep(1) or inspected(tailrace, state).get("samples") == len(records))
         assert fourth.request("/v1/learn", records[0])[0] == 409
-        assert 'tailrace_samples_total{shard="5"}' in fourth.request("/metrics")[1]
-        assert fourth.end()["samples"] == len(records)
-        third.process.terminate(), third.process.send_signal(signal.SIGCONT)
-        third.says("ended without a last snapshot")
+        third.end(), fourth.end()
     assert {json.loads(message.value())["id"] for message in broker.read(out)} == {
         own["id"] for own in records
     }
