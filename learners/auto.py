@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from tailrace.learners import blend
 from tailrace.learners.arrays import Codes, Floats
-from tailrace.learners.blend import FIRST_MEMBER, Blend
+from tailrace.learners.blend import FIRST_MEMBER, Blend, Sitting
 from tailrace.learners.encoding import Encoding
 from tailrace.learners.gaussian_bayes import ALWAYS_FRESH, GaussianBayes
 from tailrace.learners.hoeffding_tree import HoeffdingTree
+from tailrace.learners.kernels import run_rows
 from tailrace.learners.knn import KNN
 from tailrace.learners.learner import Learner
 from tailrace.learners.moments import NumericLearner
 from tailrace.learners.placement import Part
 from tailrace.learners.pooling import FIRST_DOUBT
+from tailrace.learners.single import ALREADY_READ, READ, Take, unpinned
 from tailrace.learners.softmax import Softmax
 from tailrace.learners.tables import Table
+from tailrace.learners.threads import WORTH_SHARING, share
 from tailrace.learners.timing import Timing
 
 _EAGER = {"tau": 1.0, "leaves": "majority", "max_leaves": 4000}
@@ -44,7 +42,6 @@ _OPINIONS = ["(class shares)", *_MEMBERS, "(previous label)"]
 _WIDEST_FOR_COVARIANCES, _MOST_COVARIANCES = 1024, 1 << 24
 _WIDEST_FOR_EAGER_TREES = 256
 _SOBER_FEATURES = 8
-_THREADS, _WORTH_THREADS = min(os.cpu_count() or 1, 4), 20_000
 _SCORES_AT_ONCE = 1 << 16
 
 
@@ -62,9 +59,9 @@ class Auto(NumericLearner[Blend]):
 
     name = "auto"
     state_type = Blend
-    follows_labels = True
 
     def __post_init__(self) -> None:
+        self._in_step = np.zeros(1, np.bool_)
         super().__post_init__()
         self.members: dict[str, Learner[Any]] = {
             name: kind(**settings, shared_scale=self.shared_scale)  # type: ignore[call-arg]
@@ -134,24 +131,53 @@ class Auto(NumericLearner[Blend]):
             member.learned = self.learned
             member._fit_sizes()
 
-    def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        self._run_timed(numbers, slots, labels, scores, None)
+    @property
+    def _streaming(self) -> bool:
+        return bool(self._in_step[0])
 
-    def _score_frozen(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        self._run_timed(numbers, slots, labels, scores, self._timing(len(labels), in_step=False))
+    @_streaming.setter
+    def _streaming(self, value: bool) -> None:
+        self._in_step[0] = value  # Where the kernel for one sample sees it.
 
-    def _timing(self, rows: int, *, in_step: bool) -> Timing:
-        return Timing.prompt(np.full(rows, in_step), self.notes_shape(len(self.encoding.classes)))
+    def _taker(self) -> Take:
+        members, classes = list(self.members.values()), len(self.encoding.classes)
+        opinions = np.empty((len(_MEMBERS), 1, classes))
+        for name, member in self.members.items():
+            member._own_row, member._take = self._row.scored_in(opinions[_PLACES[name]]), unpinned
+        sitting = Sitting(self.state, opinions, Timing.prompt(self._in_step, self.notes_shape(classes)))
+        read, blend = self._row.reader(), self._row.taker(sitting, self._resets)
+
+        def take(x: Any, y: Any) -> int:
+            if x is not ALREADY_READ and (outcome := read(x, y)) != READ:
+                return outcome
+            for member in members:
+                outcome = member._finished(member._take(ALREADY_READ, y), ALREADY_READ, y)
+                if y is not None:
+                    member._count_row(outcome)
+            return blend(ALREADY_READ, y)
+
+        return take
+
+    def _twin(self) -> Self:
+        twin = super()._twin()
+        twin.members = {name: member._twin() for name, member in self.members.items()}
+        return twin
+
+    def _effort(self) -> int:
+        return sum(member._effort() for member in self.members.values())
 
     def _run_timed(
         self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats, timing: Timing | None
     ) -> None:
-        timing, classes = timing or self._timing(len(labels), in_step=True), len(self.encoding.classes)
+        classes = len(self.encoding.classes)
+        timing = timing or Timing.prompt(np.ones(len(labels), np.bool_), self.notes_shape(classes))
         size = max(_SCORES_AT_ONCE // classes, 2048)
         for start in range(0, len(labels), size):
             part = slice(start, start + size)
             opinions = self._ask_members(numbers[part], slots[part], labels[part])
-            blend.test_then_train(self.state, opinions, labels[part], scores[part], timing.part(part))
+            run_rows(
+                Sitting(self.state, opinions, timing.part(part)), numbers, slots, labels[part], scores[part]
+            )
 
     def _ask_members(self, numbers: Floats, slots: Codes, labels: Codes) -> Floats:
         """No member depends on another, so a large batch goes through them on several cores."""
@@ -162,13 +188,11 @@ class Auto(NumericLearner[Blend]):
             member.learned = self.learned
             member._advance(numbers, slots, labels, opinions[_PLACES[name]])
 
-        if _THREADS > 1 and (numbers.size + slots.size) * opinions.shape[2] > _WORTH_THREADS:
-            # BLAS's own threads would spin on the cores that the other members need.
-            with _blas().limit(limits=1), ThreadPoolExecutor(_THREADS) as threads:
-                list(threads.map(ask, self.members))
-        else:
-            for name in self.members:
-                ask(name)
+        share(
+            ask,
+            list(self.members),
+            worth_it=len(labels) > 64 and len(labels) * self._effort() > WORTH_SHARING,
+        )
         return opinions
 
     def _absorb(self, parts: list[Part]) -> None:
@@ -219,8 +243,3 @@ class Auto(NumericLearner[Blend]):
         for name, member in self.members.items():
             member.encoding, member.learned = self.encoding, self.learned
             member._load_state(saved["members"][name])
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")

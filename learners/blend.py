@@ -13,7 +13,8 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from tailrace.learners.arrays import Axes, Codes, Flags, Floats, Singles
-from tailrace.learners.compiled import kernel, step
+from tailrace.learners.compiled import step
+from tailrace.learners.kernels import kernel_for
 from tailrace.learners.pooling import Pool, pool, reweigh
 from tailrace.learners.predictions import NEGLIGIBLE, to_probabilities, top
 from tailrace.learners.samples import MISSING
@@ -49,13 +50,19 @@ class Blend(NamedTuple):
     steady_opinions: int
 
 
-@kernel
-def test_then_train(blend: Blend, members: Floats, labels: Codes, scores: Floats, timing: Timing) -> None:
-    """`members` holds raw scores, shaped (member, row, class).
+class Sitting(NamedTuple):
+    blend: Blend
+    members: Floats
+    """Raw scores, shaped (member, row, class)."""
+    timing: Timing
 
-    Where labels run on, the opinions at a late label would gain from the labels since, so weights are learned
-    from those at the sample's arrival. Elsewhere the present opinions are as fair, and are not out of date.
+
+@kernel_for(Sitting)
+def _test_then_train(sitting: Sitting, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> int:
+    """Where labels run on, the opinions at a late label would gain from the labels since, so weights are
+    learned from those at the sample's arrival. Elsewhere the present ones are as fair, and not out of date.
     """
+    blend, members, timing = sitting
     every = blend.evidence.shape[1]
     for row in range(len(labels)):
         label, opinions = labels[row], timing.notes[timing.places[row]]
@@ -81,6 +88,7 @@ def test_then_train(blend: Blend, members: Floats, labels: Codes, scores: Floats
                 reweigh(blend.live, every, evidence, label, 1.0, blend.score)
         blend.seen[label] += 1
         note_label(blend.succession, label)
+    return len(labels)
 
 
 @step

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tailrace.learners.arrays import Codes, Floats
-from tailrace.learners.compiled import kernel
 from tailrace.learners.counts import BayesLearner, Counts, add_log_counts, age, count_sample
+from tailrace.learners.kernels import kernel_for
 from tailrace.learners.samples import MISSING
 
 
@@ -33,12 +33,12 @@ class CategoricalNB(BayesLearner[CategoricalState]):
     state_type = CategoricalState
     all_categories = True
 
-    def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        _test_then_train(self.state.counts, slots, labels, scores)
 
-
-@kernel
-def _test_then_train(counts: Counts, slots: Codes, labels: Codes, scores: Floats) -> None:
+@kernel_for(CategoricalState)
+def _test_then_train(
+    state: CategoricalState, numbers: Floats, slots: Codes, labels: Codes, scores: Floats
+) -> int:
+    counts = state.counts
     for row in range(len(labels)):
         if len(scores):
             scores[row] = 0.0
@@ -46,3 +46,4 @@ def _test_then_train(counts: Counts, slots: Codes, labels: Codes, scores: Floats
         if labels[row] != MISSING:
             age(counts)
             count_sample(counts, slots[row], labels[row])
+    return len(labels)

@@ -1,7 +1,7 @@
 """Cholesky factors, packed by column, and solving with them.
 
-These are loops of our own because BLAS orders its sums by the shape of the batch. Here every row goes through
-the same operations in the same order, alone or among others.
+These are loops of our own because BLAS orders its sums by the shape of the batch. Here element i of a row is
+always reduced by elements 0, 1, 2 and so on in turn, whether the row is alone or in a lane beside others.
 """
 
 from __future__ import annotations
@@ -10,69 +10,84 @@ import math
 
 from tailrace.learners.arrays import Floats
 from tailrace.learners.compiled import step, view_step
-from tailrace.learners.moments import add_multiple
+from tailrace.learners.lanes import LANES, fma, load, store
 
 
 @view_step
 def factor_column(packed: Floats, k: int, size: int) -> Floats:
     """Column k of a packed lower triangle, indexed by row. Only rows k and later belong to it."""
-    start = k * size - k * (k + 1) // 2
+    start = k * size - (k * (k + 1) >> 1)
     return packed[start : start + size]
 
 
 @step
-def factorise(packed: Floats, floors: Floats) -> float:
-    """Replace a symmetric matrix by its factor, keeping each pivot above its floor. Returns the log det."""
+def factorise(packed: Floats, floors: Floats, z: Floats) -> float:
+    """Replace a symmetric matrix by its factor, keeping each pivot above its floor. Returns the log det.
+
+    Each band of rows is whitened by the rows above it. `z` is working space, shaped (feature, lane).
+    """
     size, log_determinant = len(floors), 0.0
-    for j in range(size):
-        column = factor_column(packed, j, size)[j:]
-        whole = j - j % 4
-        for k in range(0, whole, 4):
-            a, b, c, d = _four_columns(packed, k, size, j)
-            _subtract_four(column, a[0], a, b[0], b, c[0], c, d[0], d)
-        for k in range(whole, j):
-            earlier = factor_column(packed, k, size)[j:]
-            add_multiple(column, -earlier[0], earlier)
-        pivot = max(column[0], floors[j])
-        log_determinant += math.log(pivot)
-        inverse = 1.0 / math.sqrt(pivot)
-        column[0] = pivot
-        for i in range(len(column)):
-            column[i] *= inverse
+    for first in range(0, size, LANES):
+        stop = min(first + LANES, size)
+        z[:stop] = 0.0
+        for i in range(stop):
+            _copy(z[i, max(i - first, 0) :], factor_column(packed, i, size)[max(i, first) : stop])
+        whiten_lanes(packed, size, z[:first])
+        for i in range(stop):
+            if i >= first:
+                _reduce(packed, size, z, i, 0)
+                pivot = z[i, i - first] = max(z[i, i - first], floors[i])
+                log_determinant += math.log(pivot)
+                store(z[i], fma(1.0 / math.sqrt(pivot), load(z[i]), 0.0))
+            _copy(factor_column(packed, i, size)[max(i, first) :], z[i, max(i - first, 0) : stop - first])
     return log_determinant
 
 
 @step
-def whiten(packed: Floats, rows: Floats) -> None:
-    """Solve factor @ z = row for each row, in place. Four columns stay in cache while all rows use them."""
-    size = rows.shape[1]
+def whiten(packed: Floats, z: Floats) -> None:
+    """Solve factor @ solution = z, in place."""
+    size = len(z)
     for k in range(0, size, 4):
         stop = min(k + 4, size)
-        for r in range(len(rows)):
-            z = rows[r]
-            for j in range(k, stop):
-                column = factor_column(packed, j, size)
-                z[j] /= column[j]
-                for i in range(j + 1, stop):
-                    z[i] -= z[j] * column[i]
-            if stop < size:
-                a, b, c, d = _four_columns(packed, k, size, stop)
-                _subtract_four(z[stop:], z[k], a, z[k + 1], b, z[k + 2], c, z[k + 3], d)
-
-
-@view_step
-def _four_columns(packed: Floats, k: int, size: int, first_row: int) -> tuple[Floats, Floats, Floats, Floats]:
-    return (
-        factor_column(packed, k, size)[first_row:],
-        factor_column(packed, k + 1, size)[first_row:],
-        factor_column(packed, k + 2, size)[first_row:],
-        factor_column(packed, k + 3, size)[first_row:],
-    )
+        for j in range(k, stop):
+            column = factor_column(packed, j, size)
+            z[j] *= 1.0 / column[j]
+            for i in range(j + 1, stop):
+                z[i] = fma(-z[j], column[i], z[i])
+        if stop < size:
+            a, b = factor_column(packed, k, size)[stop:], factor_column(packed, k + 1, size)[stop:]
+            c, d = factor_column(packed, k + 2, size)[stop:], factor_column(packed, k + 3, size)[stop:]
+            rest, p, q, r, s = z[stop:], -z[k], -z[k + 1], -z[k + 2], -z[k + 3]
+            for i in range(len(rest)):
+                rest[i] = fma(s, d[i], fma(r, c[i], fma(q, b[i], fma(p, a[i], rest[i]))))
 
 
 @step
-def _subtract_four(
-    target: Floats, p: float, a: Floats, q: float, b: Floats, r: float, c: Floats, s: float, d: Floats
-) -> None:
-    for i in range(len(target)):
-        target[i] -= (p * a[i] + q * b[i]) + (r * c[i] + s * d[i])
+def whiten_lanes(packed: Floats, size: int, z: Floats) -> None:
+    """`whiten` for a row in each lane. `z` is shaped (feature, lane), and may lack the last features."""
+    for i in range(0, len(z), 4):
+        reduced = i if i + 4 <= len(z) else 0
+        if reduced:
+            a, b, c, d = load(z[i]), load(z[i + 1]), load(z[i + 2]), load(z[i + 3])
+            for k in range(i):
+                known, column = load(z[k]), factor_column(packed, k, size)[i:]
+                a, b = fma(-column[0], known, a), fma(-column[1], known, b)
+                c, d = fma(-column[2], known, c), fma(-column[3], known, d)
+            store(z[i], a), store(z[i + 1], b), store(z[i + 2], c), store(z[i + 3], d)
+        for j in range(i, min(i + 4, len(z))):
+            _reduce(packed, size, z, j, reduced)
+            store(z[j], fma(1.0 / factor_column(packed, j, size)[j], load(z[j]), 0.0))
+
+
+@step
+def _reduce(packed: Floats, size: int, z: Floats, i: int, first: int) -> None:
+    rest = load(z[i])
+    for k in range(first, i):
+        rest = fma(-factor_column(packed, k, size)[i], load(z[k]), rest)
+    store(z[i], rest)
+
+
+@step
+def _copy(target: Floats, source: Floats) -> None:
+    for j in range(len(source)):
+        target[j] = source[j]

@@ -20,17 +20,22 @@ _SOURCE_DIGEST = hashlib.sha256(
 
 
 # Kernels never allocate, so reference counting, which costs more than a narrow row, is off.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
-_INLINED = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED = {**OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """A function that Python calls: compiled on first use with strict IEEE arithmetic, and cached."""
     function.__qualname__ += f"_{_SOURCE_DIGEST}"
-    compiled = numba.njit(function, **_OPTIONS)
+    compiled = numba.njit(function, **OPTIONS | options)
     with suppress(RuntimeError):  # No folder is writable: compile in every process.
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def locked_kernel(function: Function) -> Function:
+    """A kernel that keeps the interpreter's lock, and so may read Python objects."""
+    return kernel(function, nogil=False)
 
 
 def step(function: Function) -> Function:

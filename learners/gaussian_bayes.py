@@ -4,54 +4,43 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from tailrace.learners.arrays import Axes, Codes, Flags, Floats, build, saved_arrays
-from tailrace.learners.cholesky import factor_column, factorise, whiten
+from tailrace.learners.arrays import Axes, Codes, Flags, Floats, saved_arrays
+from tailrace.learners.cholesky import factor_column, factorise
 from tailrace.learners.comoments import Comoments, about, observe_products, product_row, shrink_products
 from tailrace.learners.compiled import kernel, step
 from tailrace.learners.counts import Counts, add_log_counts, age, count_sample
+from tailrace.learners.densities import BLOCK, SIZES, Bench, Fit, has_gaps, log_densities
 from tailrace.learners.encoding import Encoding
 from tailrace.learners.gaussians import (
-    LOG_TAU,
     VARIANCE_FLOOR,
     ClassMoments,
     GaussianLearner,
     observe_in_class,
     shrink_moments,
 )
-from tailrace.learners.moments import add_multiple, dot, scale_variances
+from tailrace.learners.kernels import kernel_for
+from tailrace.learners.moments import scale_variances
 from tailrace.learners.placement import Part
 from tailrace.learners.samples import MISSING
 from tailrace.learners.tables import Table
 
 ALWAYS_FRESH = 64
 """Up to this many features, every sample is scored with the newest covariances."""
-_BLOCK = 48  # Rows that share one pass over a factor.
-
-
-class Fit(NamedTuple):
-    """The densities that rows are scored with, as of the last refresh."""
-
-    mean: Annotated[Floats, Axes("class number")]
-    factor: Annotated[Floats, Axes("class pair")]
-    log_determinant: Annotated[Floats, Axes("class")]
-    used: Annotated[Flags, Axes("number", np.bool_)]
-    samples: Annotated[Floats, Axes("class")]
-    """`arrivals` at that time."""
 
 
 class Workspace(NamedTuple):
-    residuals: Annotated[Floats, Axes("block number", scratch=True)]
-    directions: Annotated[Floats, Axes("number number", scratch=True)]
     scales: Annotated[Floats, Axes("number", scratch=True)]
     floors: Annotated[Floats, Axes("number", scratch=True)]
     weights: Annotated[Floats, Axes("number", scratch=True)]
     shared: Annotated[Flags, Axes("number", np.bool_, scratch=True)]
     upcoming: Annotated[Floats, Axes("class", scratch=True)]
+    bench: Bench
 
 
 class FullState(NamedTuple):
@@ -92,12 +81,12 @@ class GaussianBayes(GaussianLearner[FullState]):
 
     def __post_init__(self) -> None:
         self._gaps = False
-        self._fresh: FullState | None = None
+        self._fresh: Self | None = None
         super().__post_init__()
 
     def _own_sizes(self) -> dict[str, int]:
         size, classes = self.encoding.number_count, len(self.encoding.classes)
-        return {"pair": size * (size + 1) // 2, "gap_class": classes * self._gaps, "block": _BLOCK}
+        return {"pair": size * (size + 1) // 2, "gap_class": classes * self._gaps, **SIZES}
 
     def _kernel_settings(self) -> dict[str, Any]:
         scheduled = self.refresh == "scheduled" or self.encoding.number_count > ALWAYS_FRESH
@@ -120,20 +109,23 @@ class GaussianBayes(GaussianLearner[FullState]):
         super()._grow(encoding)
         self.state.fit.samples.fill(0)  # The factors have the old shape: refresh after the next sample.
 
-    def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        if not self._gaps and np.isnan(numbers).any() and np.isnan(numbers[labels != MISSING]).any():
-            self._gaps = True
-            self._fit_sizes()
-        self._fresh = None
-        _test_then_train(self.state, numbers, slots, labels, scores)
+    def _make_room(self) -> None:
+        self._gaps = True
+        super()._make_room()
 
-    def _score_frozen(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        if self._fresh is None:
-            self._fresh = self.state
-            if self.state.scheduled:
-                self._fresh = self.state._replace(fit=build(Fit, self._sizes, {}, {}))
-                _refresh(self._fresh)
-        _test_then_train(self._fresh, numbers, slots, labels, scores)
+    def _frozen(self) -> Self:
+        if not self.state.scheduled:
+            return self
+        if self._fresh is None or self._fresh.learned != self.learned:
+            self._fresh = None
+            fresh = copy(self)
+            fresh._resize(saved_arrays(self.state) | {"fit": {}})
+            _refresh(fresh.state)
+            self._fresh = fresh
+        return self._fresh
+
+    def _effort(self) -> int:
+        return super()._effort() * (self.encoding.number_count // 8 + 1)
 
     def _absorb(self, parts: list[Part]) -> None:
         self._gaps = any(
@@ -183,13 +175,15 @@ class GaussianBayes(GaussianLearner[FullState]):
         return [classes, *self._moment_tables(self.state.moments), *covariances, *count_tables]
 
 
-@kernel
-def _test_then_train(state: FullState, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
+@kernel_for(FullState)
+def _test_then_train(state: FullState, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> int:
     moments, start = state.moments, 0
     while start < len(labels):
-        stop, due = _next_block(state, labels, start)
+        stop, due = _next_block(state, numbers, labels, start)
+        if stop == start:
+            break
         if len(scores):
-            _log_densities(state.fit, state.work, numbers[start:stop], scores[start:stop])
+            log_densities(state.fit, state.work.bench, numbers[start:stop], scores[start:stop])
         for row in range(start, stop):
             if len(scores):
                 add_log_counts(state.counts, slots[row], scores[row])
@@ -207,6 +201,7 @@ def _test_then_train(state: FullState, numbers: Floats, slots: Codes, labels: Co
         if due and (len(scores) or state.scheduled or not _any_label(labels[stop:])):
             _refresh(state)
         start = stop
+    return start
 
 
 @step
@@ -218,7 +213,7 @@ def _any_label(labels: Codes) -> bool:
 
 
 @step
-def _next_block(state: FullState, labels: Codes, start: int) -> tuple[int, bool]:
+def _next_block(state: FullState, numbers: Floats, labels: Codes, start: int) -> tuple[int, bool]:
     """Where the rows that share the present fit end, and whether a refresh is then due.
 
     A scheduled model refreshes when its samples have grown by a quarter or by four for each feature, which
@@ -230,10 +225,12 @@ def _next_block(state: FullState, labels: Codes, start: int) -> tuple[int, bool]
         upcoming[c] = state.arrivals[c]
         then += fitted[c]
         now += upcoming[c]
-    stop = min(start + _BLOCK, len(labels))
+    stop = min(start + BLOCK, len(labels))
     for row in range(start, stop):
         c = labels[row]
         if c != MISSING:
+            if not len(state.sums.together) and has_gaps(numbers[row]):
+                return row, False
             upcoming[c] += 1
             now += 1
             if not state.scheduled or now - then >= min(then / 4, 4 * size) or upcoming[c] >= 4 * fitted[c]:
@@ -253,7 +250,7 @@ def _refresh(state: FullState) -> None:
     for c in range(len(fit.samples)):
         fit.samples[c] = state.arrivals[c]
         _smoothed_covariance(state, c)
-        fit.log_determinant[c] = factorise(fit.factor[c], work.floors)
+        fit.log_determinant[c] = factorise(fit.factor[c], work.floors, work.bench.lanes)
 
 
 @step
@@ -281,48 +278,3 @@ def _pull(smoothing: float, count: float, size: int) -> float:
     """The pooled variances weigh as much as `smoothing * (size + 1)` samples, and never quite fade."""
     imagined = smoothing * (size + 1)
     return max(imagined / (imagined + max(count - 1.0, 0.0)), 0.01 * smoothing) if smoothing else 0.0
-
-
-@step
-def _log_densities(fit: Fit, work: Workspace, numbers: Floats, scores: Floats) -> None:
-    residuals = work.residuals[: len(numbers)]
-    for c in range(len(fit.samples)):
-        for row in range(len(numbers)):
-            x, mean = numbers[row], fit.mean[c]
-            for j in range(len(x)):
-                gap = x[j] - mean[j]
-                residuals[row, j] = gap if fit.used[j] & (gap == gap) else 0.0
-        whiten(fit.factor[c], residuals)
-        for row in range(len(numbers)):
-            constant = _integrate_missing(fit, work.directions, c, numbers[row], residuals[row])
-            scores[row, c] = -0.5 * (constant + dot(residuals[row], residuals[row]))
-
-
-@step
-def _integrate_missing(fit: Fit, directions: Floats, c: int, x: Floats, z: Floats) -> float:
-    """Remove from a whitened residual what the missing features could explain, by Gram-Schmidt.
-
-    Returns log det(2π covariance) of the features that are present.
-    """
-    used, missing = 0, 0
-    for j in range(len(x)):
-        used += fit.used[j]
-        missing += fit.used[j] & (x[j] != x[j])
-    constant: float = fit.log_determinant[c] + (used - missing) * LOG_TAU
-    if not missing:
-        return constant
-    found = 0
-    for j in range(len(x)):
-        if fit.used[j] and x[j] != x[j]:
-            directions[found] = 0.0
-            directions[found, j] = 1.0
-            found += 1
-    whiten(fit.factor[c], directions[:missing])
-    for m in range(missing):
-        direction = directions[m]
-        length = dot(direction, direction)
-        constant += math.log(length)
-        add_multiple(z, -dot(z, direction) / length, direction)
-        for later in range(m + 1, missing):
-            add_multiple(directions[later], -dot(directions[later], direction) / length, direction)
-    return constant

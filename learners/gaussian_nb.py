@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from tailrace.learners.arrays import Axes, Codes, Floats
-from tailrace.learners.compiled import kernel, step, sum_step
+from tailrace.learners.compiled import step, sum_step
 from tailrace.learners.counts import Counts, add_log_counts, age, count_sample
 from tailrace.learners.gaussians import (
     LOG_TAU,
@@ -19,6 +19,7 @@ from tailrace.learners.gaussians import (
     observe_in_class,
     shrink_moments,
 )
+from tailrace.learners.kernels import kernel_for
 from tailrace.learners.moments import scale_variances
 from tailrace.learners.samples import MISSING
 from tailrace.learners.tables import Table
@@ -60,22 +61,20 @@ class GaussianNB(GaussianLearner[NaiveState]):
     name = "gaussian-nb"
     state_type = NaiveState
 
-    def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        _test_then_train(self.state, numbers, slots, labels, scores)
-
     def describe(self) -> list[Table]:
         classes, *count_tables = super().describe()
         return [classes, *self._moment_tables(self.state.moments), *count_tables]
 
 
-@kernel
-def _test_then_train(state: NaiveState, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
+@kernel_for(NaiveState)
+def _test_then_train(state: NaiveState, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> int:
     for row in range(len(labels)):
         if len(scores):
             score_row(state, numbers[row], slots[row], scores[row])
         if labels[row] != MISSING:
             shrink_moments(state.moments, age(state.counts))
             learn_row(state, numbers[row], slots[row], labels[row])
+    return len(labels)
 
 
 @step

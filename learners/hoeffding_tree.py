@@ -11,8 +11,9 @@ import numpy as np
 from msgspec import Meta
 
 from tailrace.learners.arrays import Axes, Codes, Floats, Ints, bytes_needed, with_room
-from tailrace.learners.compiled import kernel, step
+from tailrace.learners.compiled import step
 from tailrace.learners.gaussian_nb import learn_row, score_row
+from tailrace.learners.kernels import kernel_for
 from tailrace.learners.leaves import Leaves, leaf_at, ranges_at, renew
 from tailrace.learners.moments import NumericLearner
 from tailrace.learners.predictions import top
@@ -116,11 +117,9 @@ class HoeffdingTree(NumericLearner[Tree]):
         self._room = (len(saved["arrays"]["nodes"]["child"]) + 1) // 2
         super()._load_state(saved)
 
-    def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        start = 0
-        while (start := _test_then_train(self.state, numbers, slots, labels, scores, start)) < len(labels):
-            self._room = min(self._room * (4 if self._room < 500 else 2), self.state.most_leaves)
-            self._fit_sizes()
+    def _make_room(self) -> None:
+        self._room = min(self._room * (4 if self._room < 500 else 2), self.state.most_leaves)
+        super()._make_room()
 
     def describe(self) -> list[Table]:
         """The class counts of each leaf, under the answers that lead to it."""
@@ -144,13 +143,10 @@ class HoeffdingTree(NumericLearner[Tree]):
         return [self._by_class("leaves", paths, self.state.leaves.bayes.counts.samples[leaves])]
 
 
-@kernel
-def _test_then_train(
-    tree: Tree, numbers: Floats, slots: Codes, labels: Codes, scores: Floats, start: int
-) -> int:
-    """Returns the row at which it stopped: short of the end if it needs room for another leaf."""
+@kernel_for(Tree)
+def _test_then_train(tree: Tree, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> int:
     nodes, leaves = tree.nodes, tree.leaves
-    for row in range(start, len(labels)):
+    for row in range(len(labels)):
         x, label = numbers[row], labels[row]
         growing = nodes.splits[0] + 1 < tree.most_leaves
         if label != MISSING and growing and nodes.splits[0] + 1 == len(leaves.waited):
@@ -203,7 +199,8 @@ def _descend(nodes: Nodes, x: Floats, bins: Codes, learning: bool) -> int:
         else:
             known, yes = bins[-1 - feature] != MISSING, bins[-1 - feature] == value
         node = child + (not yes if known else nodes.weight[child + 1] > nodes.weight[child])
-        nodes.weight[node] += learning
+        if learning:
+            nodes.weight[node] += 1
     return node
 
 

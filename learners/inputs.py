@@ -16,6 +16,7 @@ from tailrace.learners.samples import MISSING, Samples
 from tailrace.learners.values import is_missing_marker, is_number, is_vector, text_of
 
 IMAGE_FEATURE = "pixels"
+_TEXT_SERIES = "str", "category", "String", "Categorical", "Enum"  # The dtypes of pandas and of polars.
 
 
 def read_samples(rows: Any, labels: Any, known: Encoding, *, all_categories: bool) -> Samples:
@@ -84,6 +85,8 @@ def cells_of(column: Any, *, numeric: bool = False) -> Cells:
             with suppress(OverflowError):
                 return Cells(np.array(column, np.float64))
         return Cells(None, *distinct_objects(list(column)))
+    if str(getattr(column, "dtype", "")).startswith(_TEXT_SERIES):
+        return _text_cells(column)
     array = np.asarray(column)
     if array.dtype.kind == "b" and array.ndim == 1:
         return Cells(None, array.astype(np.int32), [False, True])
@@ -92,6 +95,19 @@ def cells_of(column: Any, *, numeric: bool = False) -> Cells:
     if array.dtype.kind in "mM":
         raise ValueError("dates and durations are not features: convert that column to numbers or drop it")
     return Cells(None, *distinct_objects(array.tolist()))
+
+
+def _text_cells(series: Any) -> Cells:
+    """The frame's own library finds the distinct values, without a Python object for each cell."""
+    if hasattr(series, "factorize"):
+        codes, distinct = series.factorize()
+        return Cells(None, codes.astype(np.int32), distinct.tolist())
+    import polars as pl
+
+    text = series.cast(pl.String)
+    distinct = text.unique(maintain_order=True).drop_nulls()
+    codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(MISSING)
+    return Cells(None, codes.to_numpy(writable=True), distinct.to_list())
 
 
 def _add_column(

@@ -11,20 +11,21 @@ from msgspec import Meta
 
 from tailrace.learners.arrays import Axes, Codes, Floats, Ints, Singles, with_room
 from tailrace.learners.compiled import kernel, step
+from tailrace.learners.kernels import kernel_for
 from tailrace.learners.metric import Query, aim, category_distance, number_distance
 from tailrace.learners.moments import Moments, NumericLearner, combine, observe_row
 from tailrace.learners.placement import Part
 from tailrace.learners.samples import MISSING
 from tailrace.learners.shortlist import bound_terms
+from tailrace.learners.sketch import Sketch, catch_up, set_bounds
 from tailrace.learners.tables import Table
 
-_NO_BOUNDS = np.empty((0, 0), np.float32)
 _WINDOWS_A_BLOCK = 3
 _NOBODY = np.iinfo(np.int64).max
 _AGE_BITS = (1 << 32) - 1
 _BAND = 192
 _LANES = 64
-_WORTH_BOUNDING = 12  # Fewer queries are measured against the whole window sooner than bounds are prepared.
+_WORTH_A_PRODUCT = 32, 24  # Queries and numbers. With fewer of either, the sketch is quicker.
 _BOUNDS_AT_ONCE = 1 << 24
 
 
@@ -47,6 +48,7 @@ class Window(NamedTuple):
     moments: Moments
     query: Query
     nearest: Nearest
+    sketch: Sketch
     window: int
     by_distance: bool
     by_square: bool
@@ -85,11 +87,12 @@ class KNN(NumericLearner[Window]):
         choices = {"standardise": self.scale == "standard", "by_distance": self.weights != "uniform"}
         return {**super()._kernel_settings(), **choices, "by_square": self.weights == "square"}
 
+    def _effort(self) -> int:
+        return (self.encoding.number_count + len(self.encoding.slots) + 8) * len(self.state.labels) // 8
+
     def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        if len(self.state.labels) < min(self.learned, self.window):
-            self._fit_sizes()
-        if len(scores) < _WORTH_BOUNDING or not numbers.size:
-            _test_then_train(self.state, numbers, slots, labels, scores, _NO_BOUNDS)
+        if len(scores) < _WORTH_A_PRODUCT[0] or numbers.shape[1] < _WORTH_A_PRODUCT[1]:
+            super()._run(numbers, slots, labels, scores)
             return
         start = 0
         while start < len(labels):
@@ -106,7 +109,7 @@ class KNN(NumericLearner[Window]):
         window = state.numbers[:before]
         terms = bound_terms(state.query, state.moments, window, before, numbers, labels)
         if terms is None:
-            _test_then_train(state, numbers, slots, labels, scores, _NO_BOUNDS)
+            super()._run(numbers, slots, labels, scores)
             return
         # Each band of queries meets only the candidates that are in the window while it lasts.
         queries, candidates = terms
@@ -116,7 +119,7 @@ class KNN(NumericLearner[Window]):
             arrived = len(window) + int(state.learned[0]) - before
             joining = np.count_nonzero(labels[band] != MISSING)
             bounds = queries[band] @ candidates[max(arrived - self.window, 0) : arrived + joining].T
-            _test_then_train(state, numbers[band], slots[band], labels[band], scores[band], bounds)
+            _within_bounds(state, numbers[band], slots[band], labels[band], scores[band], bounds)
 
     def _absorb(self, parts: list[Part]) -> None:
         """The window takes the newest samples of each part by turns."""
@@ -151,28 +154,47 @@ class KNN(NumericLearner[Window]):
         return [self._by_class("window", ["count"], counts[None])]
 
 
-@kernel
-def _test_then_train(
-    state: Window, numbers: Floats, slots: Codes, labels: Codes, scores: Floats, bounds: Singles
-) -> None:
-    """`bounds` is empty, or has a column for each candidate in order of age, from the window's oldest."""
-    arrived = min(state.learned[0], state.window)
+@kernel_for(Window)
+def _test_then_train(state: Window, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> int:
     for row in range(len(labels)):
+        learned, kept = state.learned[0], min(state.learned[0], state.window)
+        if labels[row] != MISSING and learned % state.window >= len(state.labels):
+            return row
         if len(scores):
             aim(state.query, state.moments, numbers[row])
-            kept = min(state.learned[0], state.window)
-            state.nearest.distances[:] = math.inf
-            state.nearest.ages[:] = _NOBODY
-            if len(bounds):
-                _search_bounded(state, slots[row], bounds[row, arrived - kept : arrived])
-            else:
-                oldest = _oldest_place(state)
-                for age in range(kept):
-                    _consider(state, slots[row], oldest, age)
-            _vote(state, scores[row])
+            catch_up(state.sketch, state.numbers, state.slots, state.moments.mean, learned, state.window)
+            set_bounds(state.sketch, state.query, slots[row], kept, _oldest_place(state))
+            _predict(state, slots[row], state.sketch.bounds[:kept], scores[row])
+        if labels[row] != MISSING:
+            _keep(state, numbers[row], slots[row], labels[row])
+    return len(labels)
+
+
+@kernel
+def _within_bounds(
+    state: Window, numbers: Floats, slots: Codes, labels: Codes, scores: Floats, bounds: Singles
+) -> None:
+    """`bounds` has a column for each candidate in order of age, from the window's oldest."""
+    arrived = min(state.learned[0], state.window)
+    for row in range(len(labels)):
+        aim(state.query, state.moments, numbers[row])
+        _predict(
+            state,
+            slots[row],
+            bounds[row, arrived - min(state.learned[0], state.window) : arrived],
+            scores[row],
+        )
         if labels[row] != MISSING:
             _keep(state, numbers[row], slots[row], labels[row])
             arrived += 1
+
+
+@step
+def _predict(state: Window, slots: Codes, bounds: Singles, votes: Floats) -> None:
+    state.nearest.distances[:] = math.inf
+    state.nearest.ages[:] = _NOBODY
+    _search_bounded(state, slots, bounds)
+    _vote(state, votes)
 
 
 @step

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated, NamedTuple
 
+import numpy as np
+
 from tailrace.learners.arrays import Axes, Codes, Floats
 from tailrace.learners.compiled import step, sum_step
 from tailrace.learners.moments import Moments, scale_variances
@@ -48,8 +50,13 @@ def number_distance(query: Query, stored: Floats) -> float:
 
 @step
 def category_distance(slots: Codes, stored: Codes) -> int:
-    """As between one-hot vectors: 2 where the categories differ, 1 where the stored sample has none."""
     total = 0
     for j in range(len(slots)):
-        total += ((slots[j] != MISSING) & (slots[j] != stored[j])) * (1 + (stored[j] != MISSING))
+        total += category_gap(slots[j], stored[j])
     return total
+
+
+@step
+def category_gap(slot: int, stored: int) -> np.int32:
+    """As between one-hot vectors: 2 where the categories differ, 1 where the stored sample has none."""
+    return np.int32(((slot != MISSING) & (slot != stored)) * (1 + (stored != MISSING)))

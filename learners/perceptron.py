@@ -9,8 +9,9 @@ import numpy as np
 from msgspec import Meta
 
 from tailrace.learners.arrays import Axes, Codes, Floats, Ints
-from tailrace.learners.compiled import kernel, step
+from tailrace.learners.compiled import step
 from tailrace.learners.encoding import Encoding
+from tailrace.learners.kernels import kernel_for
 from tailrace.learners.linear import LinearLearner, Planes, Scaler, rescale, set_margins, set_point, set_units
 from tailrace.learners.moments import add_multiple
 from tailrace.learners.samples import MISSING
@@ -61,14 +62,11 @@ class Perceptron(LinearLearner[PerceptronState]):
             for by_class in (planes.bias, planes.weights, planes.slot_weights.T):
                 by_class[1] = 0.0 - by_class[0]
 
-    def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        _test_then_train(self.state, numbers, slots, labels, scores)
 
-
-@kernel
+@kernel_for(PerceptronState)
 def _test_then_train(
     state: PerceptronState, numbers: Floats, slots: Codes, labels: Codes, scores: Floats
-) -> None:
+) -> int:
     set_units(state.scaler)
     for row in range(len(labels)):
         x, label = numbers[row], labels[row]
@@ -80,6 +78,7 @@ def _test_then_train(
         if label != MISSING:
             rescale(state.scaler, x)
             _correct(state, x, slots[row], label)
+    return len(labels)
 
 
 @step

@@ -46,17 +46,28 @@ def _pick(probabilities: Floats, best: Codes, chosen: Floats) -> None:
 
 
 @kernel
-def decide(scores: Floats, logarithmic: bool, normalise: bool, class_order: Ints, best: Codes) -> None:
-    """Choose each row's class, a tie going to the smallest label. `normalise` leaves probabilities."""
+def decide(scores: Floats, logarithmic: bool, normalised: bool, class_order: Ints, best: Codes) -> None:
+    """Choose each row's class. `normalised` leaves probabilities."""
     for row in range(len(scores)):
         score = scores[row, : len(class_order)]
-        chosen, highest = class_order[0], -math.inf
-        for c in class_order:
-            if score[c] > highest:
-                chosen, highest = c, score[c]
-        best[row] = chosen
-        if normalise:
-            to_probabilities(score, logarithmic, math.inf)
+        best[row] = choose(score, class_order)
+        if normalised:
+            normalise(score, logarithmic)
+
+
+@step
+def choose(score: Floats, class_order: Ints) -> int:
+    """A tie goes to the smallest label."""
+    chosen, highest = class_order[0], -math.inf
+    for c in class_order:
+        if score[c] > highest:
+            chosen, highest = c, score[c]
+    return int(chosen)
+
+
+@kernel
+def normalise(score: Floats, logarithmic: bool) -> None:
+    to_probabilities(score, logarithmic, math.inf)
 
 
 @step

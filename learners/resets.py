@@ -16,16 +16,16 @@ from tailrace.learners.samples import MISSING
 
 class Resets:
     def __init__(self, saved: Mapping[str, Any] | None = None) -> None:
-        self._window = build(Window, SIZES, {}, saved["window"] if saved else {})
+        self.window = build(Window, SIZES, {}, saved["window"] if saved else {})
 
     def rows_to_drift(self, scores: Floats, labels: Codes, class_order: Ints) -> int:
         """How many rows it takes for the rate of mistakes to have risen, or 0."""
         best = np.empty(len(labels), np.int32)
         decide(scores, True, False, class_order, best)
-        return _rows_to_drift(self._window, best, labels)
+        return _rows_to_drift(self.window, best, labels)
 
     def dump(self) -> dict[str, Any]:
-        return {"window": saved_arrays(self._window, copy=True)}
+        return {"window": saved_arrays(self.window, copy=True)}
 
 
 @kernel

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta
 
 from tailrace.learners.arrays import Axes, Codes, Floats
-from tailrace.learners.compiled import kernel, step
+from tailrace.learners.compiled import step
+from tailrace.learners.kernels import kernel_for
 from tailrace.learners.linear import LinearLearner, Planes, Scaler, rescale, set_margins, set_point, set_units
 from tailrace.learners.predictions import NEGLIGIBLE, to_probabilities
 from tailrace.learners.samples import MISSING
@@ -55,14 +56,11 @@ class Softmax(LinearLearner[SoftmaxState]):
         rate = self.rate / math.sqrt(max(features / _NARROW, 1))
         return super()._kernel_settings() | {"rate": rate, "adaptive": self.steps == "adaptive"}
 
-    def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        _test_then_train(self.state, numbers, slots, labels, scores)
 
-
-@kernel
+@kernel_for(SoftmaxState)
 def _test_then_train(
     state: SoftmaxState, numbers: Floats, slots: Codes, labels: Codes, scores: Floats
-) -> None:
+) -> int:
     scaler, errors = state.scaler, state.errors
     set_units(scaler)
     for row in range(len(labels)):
@@ -80,6 +78,7 @@ def _test_then_train(
             for c in range(len(errors)):
                 if errors[c]:
                     _descend(state, slots[row], c)
+    return len(labels)
 
 
 @step
