@@ -1,19 +1,21 @@
-"""CSV and its relatives. Bad records are set aside first, and polars parses the rest."""
+"""CSV and its relatives. Bad records are set aside, known numbers are lifted, and polars parses the rest."""
 
 from __future__ import annotations
 
 import csv
 import io
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import polars as pl
 
+from tailrace.connectors.cells import DROPPED, KEPT, Sorted, sort_cells
 from tailrace.connectors.files import Parsed
-from tailrace.connectors.frames import columns_and_ids
+from tailrace.connectors.frames import column_of, columns_and_ids
 from tailrace.connectors.header import cells_of, detect_separator, find_header
 from tailrace.connectors.numerals import detect_decimal
-from tailrace.connectors.source import PREVIEW_ROWS, ReadOptions, Wanted
+from tailrace.connectors.source import PREVIEW_ROWS, Column, Encoded, ReadOptions, Table, Wanted
 from tailrace.connectors.splitting import Records, Shape, split
 
 _HEADER_SAMPLE = 200
@@ -34,7 +36,6 @@ class Delimited:
         self.preamble = int(records.ends[place]) if sample else len(head)
         cells = (cell for row in rows[place + 1 :] for cell in row)
         self._decimal = options.decimal or detect_decimal(cells, self._mark, title)
-        self._clean_numbers = self._decimal != ","
         self.notes = (
             [f"the header is on line {records.line(place)}; what is above it is skipped"] if place else []
         )
@@ -43,28 +44,44 @@ class Delimited:
 
     def parse(self, records: Records, count: int, first_row: int, wanted: Wanted) -> Parsed:
         faults = records.unreadable(count, wanted.limits)
-        text = self._tidied(records, count, faults)
-        frame = None
-        if self._clean_numbers:
-            try:
-                frame = self._read(text, wanted.numbers)
-            except pl.exceptions.ComputeError:
-                self._clean_numbers = False  # One chunk with text among numbers is seldom the last.
-        frame = self._read(text, frozenset()) if frame is None else frame
+        numbers, unused, text = wanted.numbers, wanted.unused, self._tidied(records, count, faults)
+        places = dict.fromkeys(unused, DROPPED) | {name: place for place, name in enumerate(numbers)}
+        roles = np.array([places.get(name, KEPT) for name in self._names])
+        cells = sort_cells(text, count, roles, len(numbers), self._mark, self._decimal or ".")
+        frame = self._read(cells.kept, [*(name for name in self._names if name not in places), ""])
         assert len(frame) == count, "the parser and the splitter disagree on the rows"
-        return Parsed(*columns_and_ids(frame, first_row, wanted, self._decimal), faults, records.trace)
+        columns, tags = columns_and_ids(frame[:, :-1], count, first_row, wanted, self._decimal)
+        table = Table(numbers, cells.numbers)
+        return Parsed(columns | self._odd_columns(cells, table), tags, faults, records.trace, table)
 
-    def _read(self, text: bytes, numbers: frozenset[str]) -> pl.DataFrame:
-        schema = {
-            f"c{place}": pl.Float64 if name in numbers else pl.String
-            for place, name in enumerate(self._names)
-        }
-        frame = pl.read_csv(text, separator=self._mark, schema=schema)
-        frame.columns = self._names
+    def _read(self, text: bytes, names: list[str]) -> pl.DataFrame:
+        schema = {f"c{place}": pl.String for place in range(len(names))}
+        header = f"{self._mark.join(schema)}\n".encode()
+        frame = pl.read_csv(header + text, separator=self._mark, schema=schema)
+        frame.columns = names
         return frame
 
+    def _odd_columns(self, cells: Sorted, table: Table) -> dict[str, Column]:
+        """Numbers in other spellings go into the table. Any other text makes a column beside it."""
+        if not cells.odd:
+            return {}
+        numbers, codes, values = cast(
+            Encoded, column_of(self._read(cells.odd, ["odd", ""])["odd"], True, self._decimal)
+        )
+        table.numbers.ravel()[cells.odd_places] = numbers
+        if codes is None:
+            return {}
+        rows, places = np.divmod(cells.odd_places[codes >= 0], len(table.names))
+        distinct, places = np.unique(places, return_inverse=True)
+        spread = np.full((len(distinct), len(table.numbers)), -1, np.int32)
+        spread[places, rows] = codes[codes >= 0]
+        return {
+            table.names[place]: Encoded(None, own, values)
+            for place, own in zip(distinct, spread, strict=True)
+        }
+
     def _tidied(self, records: Records, count: int, faults: dict[int, str]) -> bytes:
-        """A header and one regular record for each row; an empty one for each row that is at fault."""
+        """One regular record for each row; an empty one for each row that is at fault."""
         starts, ends, view = records.starts[:count], records.ends[:count], memoryview(records.text)
         odd = (records.cells[:count] != self.width) | (records.shapes[:count] != Shape.PLAIN)
         odd[list(faults)] = True
@@ -74,9 +91,7 @@ class Delimited:
         cuts = np.union1d(
             np.concatenate([np.flatnonzero(odd), np.flatnonzero(odd) + 1, after_blank]), [0, count]
         )
-        parts: list[bytes | memoryview] = [
-            self._mark.join(f"c{place}" for place in range(self.width)).encode()
-        ]
+        parts: list[bytes | memoryview] = []
         for first, stop in pairwise(cuts.tolist()):
             parts.append(
                 self._mended(records, first, faults) if odd[first] else view[starts[first] : ends[stop - 1]]

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from tailrace.connectors.ahead import in_order
 from tailrace.connectors.source import (
     PREVIEW_ROWS,
     Batch,
@@ -23,6 +24,7 @@ from tailrace.connectors.source import (
     Position,
     ReadOptions,
     Source,
+    Table,
     Wanted,
 )
 from tailrace.connectors.tags import Tags
@@ -45,6 +47,7 @@ class Parsed(NamedTuple):
     tags: Tags
     faults: dict[int, str]
     trace: Callable[[int], Origin]
+    table: Table | None = None
 
 
 class FileSource(Source, Generic[Payload]):
@@ -95,11 +98,13 @@ class FileSource(Source, Generic[Payload]):
 
     def read(self, wanted: Wanted, skip: int = 0) -> Iterator[Batch | None]:
         chunks, self._previewed = self._previewed or self._chunks(), None
-        for placed in self._placed(chunks):
-            if placed is None:
-                yield None
-            elif placed.first_row + len(placed.chunk.ends) > skip:
-                yield self._batch(placed, len(placed.chunk.ends), wanted)
+        due = (own for own in self._placed(chunks) if not own or own.first_row + len(own.chunk.ends) > skip)
+
+        def parse(placed: _Placed | None) -> Batch | None:
+            return placed and self._batch(placed, len(placed.chunk.ends), wanted)
+
+        # A pipe's rows must not wait for those after them.
+        return in_order(parse, due) if self.replayable and not self.options.follow else map(parse, due)
 
     def _placed(self, chunks: Iterator[Chunk[Payload] | None]) -> Iterator[_Placed | None]:
         rows, running = self._earlier_rows, xxh3_64()
@@ -114,8 +119,8 @@ class FileSource(Source, Generic[Payload]):
             running.update(chunk.content)
 
     def _batch(self, placed: _Placed, count: int, wanted: Wanted) -> Batch:
-        parsed = self._parse(placed.chunk, count, placed.first_row, wanted)
-        return Batch(placed.first_row, *parsed, placed.position_after)
+        columns, tags, faults, trace, table = self._parse(placed.chunk, count, placed.first_row, wanted)
+        return Batch(placed.first_row, columns, tags, faults, trace, placed.position_after, table=table)
 
 
 class _Placed(NamedTuple):

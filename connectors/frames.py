@@ -16,14 +16,15 @@ _MAY_BE_NUMBER = re.compile(r"\W*[0-9]")
 
 
 def columns_and_ids(
-    frame: pl.DataFrame, first_row: int, wanted: Wanted, decimal: str | None = None
+    frame: pl.DataFrame, rows: int, first_row: int, wanted: Wanted, decimal: str | None = None
 ) -> tuple[dict[str, Column], Tags]:
+    numbers = set(wanted.numbers)
     columns = {
-        series.name: column_of(series, series.name in wanted.numbers, decimal)
+        series.name: column_of(series, series.name in numbers, decimal)
         for series in frame
         if series.name != wanted.id and series.name not in wanted.unused
     }
-    tags = row_numbers(first_row, len(frame))
+    tags = row_numbers(first_row, rows)
     return columns, tags.with_series(frame[wanted.id]) if wanted.id in frame.columns else tags
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from tailrace.connectors.compiled import scanner
 
 _QUOTE, _BACKSLASH, _COMMA, _LINE_FEED, _SPACE = b'"\\,\n '
 _OPENING, _CLOSING = tuple(b"[{"), tuple(b"]}")
@@ -22,15 +22,12 @@ def as_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
         yield text.tobytes()
 
 
-@numba.njit(nogil=True)
+@scanner
 def _break_lines(text: NDArray[np.uint8], depth: int, quoted: bool, escaped: bool) -> tuple[int, bool, bool]:
     for at, byte in enumerate(text):
         if byte == _LINE_FEED:
-            text[at], quoted, escaped = (
-                _SPACE,
-                False,
-                False,
-            )  # No string spans lines, so this limits a stray quote.
+            quoted = escaped = False  # No string spans lines, so this limits a stray quote.
+            text[at] = _SPACE
         elif quoted:
             quoted, escaped = escaped or byte != _QUOTE, not escaped and byte == _BACKSLASH
         elif byte == _QUOTE:
@@ -42,7 +39,3 @@ def _break_lines(text: NDArray[np.uint8], depth: int, quoted: bool, escaped: boo
         elif depth > 1 and byte in _CLOSING:
             depth -= 1
     return depth, quoted, escaped
-
-
-with suppress(RuntimeError):  # No folder is writable: compile in every process.
-    _break_lines.enable_caching()

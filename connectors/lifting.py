@@ -1,242 +1,221 @@
-"""Lifts the known number columns out of JSON objects, without making a Python object of each number.
+"""Lifts the known columns out of JSON objects, without making a Python object of each value.
 
-That is most of the cost of a message. Every other member is copied to a remainder for the real decoder, and
-an object with anything unusual about it is left to that decoder whole. Most remainders are just a label, so
-rows share those that are alike.
+That is most of the cost of a message. Numbers go into a table, and each category is kept once. Every other
+member is copied to a remainder for the real decoder, and an object with anything unusual about it is left to
+that decoder whole. Most remainders are just a label, so rows share those that are alike.
 """
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Bytes = NDArray[np.uint8]
-Ints = NDArray[np.int64]
+from tailrace.connectors.compiled import Bytes, Ints, append, byte_at, part, scanner
+from tailrace.connectors.digits import FAILED, number_at
 
-_QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _E = b'"\\,:-+.0e'
+_QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _POINT, _ZERO = b'"\\,:-.0'
 _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
-_POWERS = np.array([float(10**power) for power in range(23)])  # The powers of ten that a float holds exactly.
 _NULL = tuple(b"null")
-_FAILED = -1
-
-_step = numba.njit(nogil=True, no_cpython_wrapper=True, forceinline=True, error_model="numpy", _nrt=False)
+_MOST_RECENT = 1 << 18
+_FIRST_DIGEST = 0x4BF29CE484222325
 
 
 class Lifted(NamedTuple):
-    numbers: dict[str, NDArray[np.float64]]
-    remainders: memoryview
-    """A JSON array of objects."""
+    numbers: NDArray[np.float64]
+    """A column for each number key."""
     codes: NDArray[np.int32]
-    """Each row's place in that array, or -1 if nothing was taken of the row."""
+    """A row for each text key and a last for the remainders, of places in `values`. -1 is for none, and a
+    last of -1 means that nothing was taken of that object."""
+    owners: NDArray[np.int32]
+    """The row of `codes` that each value belongs to."""
+    values: bytes
+    """A JSON array."""
 
 
-def lift(text: bytes, starts: Ints, ends: Ints, keys: frozenset[str]) -> Lifted:
-    names, hashes = _table(keys)
-    numbers, codes = np.full((len(names), len(starts)), np.nan), np.empty(len(starts), np.int32)
-    out, recent = (
-        np.empty(int((ends - starts).sum()) + 3 * len(starts) + 2, np.uint8),
-        np.zeros((256, 3), int),
+class _Keys(NamedTuple):
+    hashes: Ints
+    """In order."""
+    columns: Ints
+    """For each hash, its place among the numbers and then the texts."""
+
+
+class _Out(NamedTuple):
+    numbers: NDArray[np.float64]
+    codes: NDArray[np.int32]
+    owners: NDArray[np.int32]
+    values: Bytes
+    ends: Ints
+    """How many values there are, and then where each ends."""
+    recent: NDArray[np.int32]
+    """By hash, the last value that had it."""
+    remainder: Bytes
+    following: Ints
+    """For each key, the one that came after it last time."""
+
+
+def lift(text: bytes, starts: Ints, ends: Ints, numbers: tuple[str, ...], texts: tuple[str, ...]) -> Lifted:
+    keys, rows, size = _keys(numbers + texts), len(starts), int((ends - starts).sum())
+    codes = np.full((len(texts) + 1, rows), FAILED, np.int32)
+    out = _Out(
+        np.full((rows, len(numbers)), np.nan),
+        codes,
+        np.empty(most := size // 4 + rows, np.int32),
+        np.empty(size + 3 * rows + 2, np.uint8),
+        np.empty(most + 2, np.int64),
+        np.zeros(min(2 << codes.size.bit_length(), _MOST_RECENT), np.int32),
+        np.empty(int((ends - starts).max(initial=0)) + 2, np.uint8),
+        np.zeros(len(keys.hashes) + 1, np.int64),
     )
-    size = _lift_all(np.frombuffer(text, np.uint8), starts, ends, hashes, numbers, out, codes, recent)
-    return Lifted(dict(zip(names, numbers, strict=True)), out[:size].data, codes)
+    _lift_all(np.frombuffer(text, np.uint8), starts, ends, keys, out)
+    count = out.ends[0]
+    values = b"[%b]" % out.values[: max(out.ends[count + 1] - 1, 0)].data
+    return Lifted(out.numbers, codes, out.owners[:count], values)
 
 
 @lru_cache(maxsize=4)
-def _table(keys: frozenset[str]) -> tuple[list[str], Ints]:
-    """The keys and their hashes, in the order of the hashes."""
-    encoded = {
-        key: np.frombuffer(key.encode(), np.uint8) for key in keys if "\\" not in key and key.isprintable()
-    }
-    pairs = sorted((_hash(data, 0, len(data)), key) for key, data in encoded.items())
-    return [key for _, key in pairs], np.array([value for value, _ in pairs], np.int64)
+def _keys(names: tuple[str, ...]) -> _Keys:
+    plain = (entry for entry in enumerate(names) if "\\" not in entry[1] and entry[1].isprintable())
+    encoded = ((np.frombuffer(name.encode(), np.uint8), column) for column, name in plain)
+    pairs = sorted((_hash(data, 0, len(data)), column) for data, column in encoded)
+    return _Keys(*np.array(pairs, np.int64).reshape(-1, 2).T.copy())
 
 
-@numba.njit(nogil=True, _nrt=False)
+@scanner
+def _lift_all(data: Bytes, starts: Ints, ends: Ints, keys: _Keys, out: _Out) -> None:
+    out.ends[0], out.ends[1], out.remainder[0] = 0, 0, _OPEN
+    for row in range(len(starts)):
+        size = _lift_one(data, starts[row], ends[row], keys, out, row)
+        if size == FAILED:
+            out.codes[:, row], out.numbers[row] = FAILED, np.nan
+        else:
+            size = max(size, 2)
+            out.remainder[size - 1] = _CLOSE  # Over the last comma, if there is one.
+            out.codes[-1, row] = _intern(out, len(out.codes) - 1, out.remainder, 0, size)
+
+
+@part
+def _lift_one(data: Bytes, at: int, end: int, keys: _Keys, out: _Out, row: int) -> int:
+    """Returns the size of the remainder, with a comma after each member, or `FAILED`."""
+    at, size, previous, numbers = _skip_spaces(data, at, end), 1, len(keys.hashes), out.numbers[row]
+    if at == end or byte_at(data, at) != _OPEN:
+        return FAILED
+    while byte_at(data, at) != _CLOSE:
+        key = _skip_spaces(data, at + 1, end)
+        if key == end or byte_at(data, key) != _QUOTE:
+            return FAILED
+        key_end, digest = _string(data, key, end)
+        colon = _skip_spaces(data, key_end, end)
+        start = _skip_spaces(data, colon + 1, end)
+        if start >= end or byte_at(data, colon) != _COLON:
+            return FAILED
+        found, column = _find(keys.hashes, digest, out.following[np.uint64(previous)]), FAILED
+        if found != FAILED:
+            out.following[np.uint64(previous)], previous, column = (
+                found,
+                found,
+                keys.columns[np.uint64(found)],
+            )
+        if 0 <= column < len(numbers):
+            at, numbers[np.uint64(column)] = _number(data, start, end)
+        else:
+            at = _value_end(data, start, end)
+            if at >= end or (column != FAILED and byte_at(data, start) in (_OPEN, _OPEN_LIST)):
+                return FAILED
+            if column == FAILED:
+                size = append(out.remainder, size, data, key, at, _COMMA)
+            else:
+                out.codes[column - len(numbers), row] = _intern(out, column - len(numbers), data, start, at)
+        at = end if at == FAILED else _skip_spaces(data, at, end)
+        if at == end or (byte_at(data, at) != _COMMA and byte_at(data, at) != _CLOSE):
+            return FAILED
+    return size if _skip_spaces(data, at + 1, end) == end else FAILED
+
+
+@part
+def _number(data: Bytes, at: int, end: int) -> tuple[int, float]:
+    """JSON has no leading zeros, and its -0 is 0."""
+    if at + 4 < end and byte_at(data, at) == _NULL[0]:
+        return (at + 4 if (data[at], data[at + 1], data[at + 2], data[at + 3]) == _NULL else FAILED), np.nan
+    stop, number = number_at(data, at, end, _POINT)
+    first = at + (byte_at(data, at) == _MINUS)
+    if stop == FAILED or (
+        (byte_at(data, first) == _ZERO) & (np.uint64(byte_at(data, first + 1) - _ZERO) < 10)
+    ):
+        return FAILED, 0.0
+    return stop, number + 0.0 if stop == first + 1 else number
+
+
+@part
+def _intern(out: _Out, owner: int, data: Bytes, start: int, stop: int) -> int:
+    """The place of a value like this one, which is added unless it came lately."""
+    mixed = (_hash(data, start, stop) + owner) * 0x2545F4914F6CDD1D
+    slot, count = (mixed >> 40) & (len(out.recent) - 1), out.ends[0]
+    known = out.recent[slot]
+    if (
+        known < count
+        and out.owners[known] == owner
+        and out.ends[known + 2] - out.ends[known + 1] == stop - start + 1
+    ):
+        same, offset = True, out.ends[known + 1] - start
+        for at in range(start, stop):
+            same &= byte_at(data, at) == byte_at(out.values, at + offset)
+        if same:
+            return int(known)
+    out.ends[count + 2] = append(out.values, out.ends[count + 1], data, start, stop, _COMMA)
+    out.owners[count], out.recent[slot], out.ends[0] = owner, count, count + 1
+    return int(count)
+
+
+@scanner
 def _hash(data: Bytes, start: int, stop: int) -> int:
-    value = 0x4BF29CE484222325
+    digest = _FIRST_DIGEST
     for at in range(start, stop):
-        value = (value ^ int(np.int64(data[at]))) * 0x100000001B3
-    return value
+        digest = _mix(digest, byte_at(data, at))
+    return digest
 
 
-@_step
+@part
+def _mix(digest: int, byte: int) -> int:
+    return (digest ^ byte) * 0x100000001B3
+
+
+@part
+def _string(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """From an opening quote to just past the closing one, and the hash of what lies between."""
+    at, digest = at + 1, _FIRST_DIGEST
+    while at < end and byte_at(data, at) != _QUOTE:
+        at, digest = at + (2 if byte_at(data, at) == _BACKSLASH else 1), _mix(digest, byte_at(data, at))
+    return at + 1, digest
+
+
+@part
 def _skip_spaces(data: Bytes, at: int, end: int) -> int:
-    while at < end and data[at] <= 32 and data[at] in (32, 9, 10, 13):
+    while at < end and byte_at(data, at) <= 32 and byte_at(data, at) in (32, 9, 10, 13):
         at += 1
     return at
 
 
-@_step
-def _string_end(data: Bytes, at: int, end: int) -> int:
-    """From an opening quote to just past the closing one."""
-    at += 1
-    while at < end and data[at] != _QUOTE:
-        at += 2 if data[at] == _BACKSLASH else 1
-    return at + 1
-
-
-@_step
+@part
 def _value_end(data: Bytes, at: int, end: int) -> int:
     depth = 0
-    while at < end and (depth or data[at] not in (_COMMA, _CLOSE)):
-        depth += (data[at] in (_OPEN, _OPEN_LIST)) - (data[at] in (_CLOSE, _CLOSE_LIST))
+    while at < end and (depth or (byte_at(data, at) != _COMMA and byte_at(data, at) != _CLOSE)):
+        byte = byte_at(data, at)
+        depth += (byte | 32 == _OPEN) - (byte | 32 == _CLOSE)  # Brackets too.
         if depth < 0:
             return end
-        at = _string_end(data, at, end) if data[at] == _QUOTE else at + 1
+        at = _string(data, at, end)[0] if byte == _QUOTE else at + 1
     return at
 
 
-@_step
-def _digits(data: Bytes, at: int, end: int, value: int) -> tuple[int, int]:
-    """Where they end, and `value` with them appended; `_FAILED` if there are none or too many."""
-    first = at
-    while at < end and _ZERO <= data[at] <= _ZERO + 9:
-        if value >= 10**17:
-            return _FAILED, 0
-        value, at = 10 * value + int(np.int64(data[at])) - _ZERO, at + 1
-    return (at if at > first else _FAILED), value
-
-
-@_step
-def _number(data: Bytes, at: int, end: int) -> tuple[int, float]:
-    """Where it ends and its correctly rounded value, or `_FAILED`."""
-    negative = data[at] == _MINUS
-    first = at + negative
-    at, digits = _digits(data, first, end, 0)
-    if at == _FAILED or (at > first + 1 and data[first] == _ZERO):
-        return _FAILED, 0.0
-    power, whole = 0, at
-    if at < end and data[at] == _POINT:
-        at, digits = _digits(data, at + 1, end, digits)
-        power = whole + 1 - at
-    if _FAILED < at < end - 1 and data[at] | 32 == _E:
-        sign = data[at + 1]
-        at, exponent = _digits(data, at + 1 + (sign in (_MINUS, _PLUS)), end, 0)
-        power += -exponent if sign == _MINUS else exponent
-    if (
-        at == _FAILED
-        or abs(power) >= len(_POWERS)
-        or (digits >= 2**53 and power > 0)
-        or (negative and not digits)
-    ):
-        return _FAILED, 0.0
-    value = digits * _POWERS[power] if power >= 0 else _quotient(digits, _POWERS[-power])
-    return (at if value == value else _FAILED), -value if negative else value
-
-
-@_step
-def _quotient(digits: int, divisor: float) -> float:
-    """Correctly rounded, or NaN if it is too near half-way to tell.
-
-    Past 2**53 the digits do not fit a float, so the rough quotient is corrected by its exact remainder.
-    """
-    high = float(digits)
-    rough = high / divisor
-    if digits < 2**53:
-        return rough
-    (a, b), (c, d), product = _halves(rough), _halves(divisor), rough * divisor
-    lost = ((a * c - product) + a * d + b * c) + b * d  # Dekker's exact product.
-    correction = ((high - product) - lost + float(digits - int(high))) / divisor
-    below, above = rough + correction * (1 - 1e-9), rough + correction * (1 + 1e-9)
-    return float(below) if below == above else np.nan
-
-
-@_step
-def _halves(value: float) -> tuple[float, float]:
-    spread = value * (2.0**27 + 1)
-    high = spread - (spread - value)
-    return high, value - high
-
-
-@_step
-def _column_of(hashes: Ints, value: int) -> int:
+@part
+def _find(hashes: Ints, digest: int, guess: int) -> int:
+    if len(hashes) and hashes[np.uint64(guess)] == digest:
+        return guess
     low, size = 0, len(hashes)
     while size > 1:
         half = size >> 1
-        low, size = low + half * (hashes[low + half] <= value), size - half
-    return low if size and hashes[low] == value else _FAILED
-
-
-@_step
-def _lift_one(
-    data: Bytes, at: int, end: int, hashes: Ints, numbers: NDArray[np.float64], out: Bytes, size: int
-) -> int:
-    """Fill `numbers`, and append the other members and commas to `out`. Returns its size, or `_FAILED`."""
-    at = _skip_spaces(data, at, end)
-    if at == end or data[at] != _OPEN:
-        return _FAILED
-    while data[at] != _CLOSE:
-        key = _skip_spaces(data, at + 1, end)
-        if key == end or data[key] != _QUOTE:
-            return _FAILED
-        key_end = _string_end(data, key, end)
-        colon = _skip_spaces(data, key_end, end)
-        at = _skip_spaces(data, colon + 1, end)
-        if at >= end or data[colon] != _COLON:
-            return _FAILED
-        column = _column_of(hashes, _hash(data, key + 1, key_end - 1))
-        if column == _FAILED:
-            at = min(_value_end(data, at, end), end)
-            for source in range(key, at):
-                out[size + source - key] = data[source]
-            size += at - key + 1
-            out[size - 1] = _COMMA
-        elif at + 4 < end and (data[at], data[at + 1], data[at + 2], data[at + 3]) == _NULL:
-            at, numbers[column] = at + 4, np.nan
-        else:
-            at, numbers[column] = _number(data, at, end)
-            if at == _FAILED:
-                return _FAILED
-        at = _skip_spaces(data, at, end)
-        if at == end or (data[at] != _COMMA and data[at] != _CLOSE):
-            return _FAILED
-    return size if _skip_spaces(data, at + 1, end) == end else _FAILED
-
-
-@_step
-def _same(a: Bytes, b: Bytes) -> bool:
-    same = len(a) == len(b)
-    for at in range(len(a) if same else 0):
-        same &= a[at] == b[at]
-    return same
-
-
-@numba.njit(nogil=True, _nrt=False)
-def _lift_all(
-    data: Bytes,
-    starts: Ints,
-    ends: Ints,
-    hashes: Ints,
-    numbers: NDArray[np.float64],
-    out: Bytes,
-    codes: NDArray[np.int32],
-    recent: Ints,
-) -> int:
-    """`recent` has, by hash, the start, stop and code of the last remainder."""
-    out[0], size, count = _OPEN_LIST, 1, 0
-    for row in range(len(starts)):
-        out[size] = _OPEN
-        filled = _lift_one(data, starts[row], ends[row], hashes, numbers[:, row], out, size + 1)
-        if filled == _FAILED:
-            codes[row], numbers[:, row] = _FAILED, np.nan
-            continue
-        stop = max(filled - 1, size + 1)  # Over the last comma, if there is one.
-        known = recent[_hash(out, size, stop) % len(recent)]
-        if not _same(out[known[0] : known[1]], out[size:stop]):
-            known[0], known[1], known[2] = size, stop, count
-            out[stop], out[stop + 1] = _CLOSE, _COMMA
-            size, count = stop + 2, count + 1
-        codes[row] = known[2]
-    size = max(size - 1, 1)
-    out[size] = _CLOSE_LIST
-    return size + 1
-
-
-with suppress(RuntimeError):  # No folder is writable: compile in every process.
-    _hash.enable_caching()
-    _lift_all.enable_caching()
+        low, size = low + half * (hashes[low + half] <= digest), size - half
+    return low if size and hashes[low] == digest else FAILED

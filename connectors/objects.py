@@ -6,69 +6,114 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.connectors.lifting import lift
-from tailrace.connectors.source import Column, Encoded, Sparse, Wanted
+from tailrace.connectors.lifting import Lifted, lift
+from tailrace.connectors.source import Column, Encoded, Sparse, Table, Wanted
 
 _SPARSE = 16
+_WORTH_SHARING = 64  # Rows. With fewer, categories are left to the decoder.
 _CONTAINERS = frozenset({dict, list})
 
 _DECODER = msgspec.json.Decoder(dict[str, Any])
-_REMAINDERS = msgspec.json.Decoder(list[dict[str, Any]])
+_VALUES = msgspec.json.Decoder(list[Any])
 _ELEMENTS = msgspec.json.Decoder(list[msgspec.Raw])
 _ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _STRING_OR_CONSTANT = re.compile(rb'"(?:[^"\\]|\\.)*+"?|(NaN|-?Infinity)')
 
 
-def json_columns(
-    text: bytes, starts: NDArray[np.int64], ends: NDArray[np.int64], wanted: Wanted
-) -> tuple[dict[str, Column], dict[int, str]]:
-    """The columns of the JSON objects in these spans of `text`, and why each bad one is bad."""
-    numbers: dict[str, NDArray[np.float64]] = {}
+class Decoded(NamedTuple):
+    columns: dict[str, Column]
+    faults: dict[int, str]
+    """Why each bad object is bad."""
+    table: Table | None = None
+
+    def pop_ids(self, wanted: Wanted) -> list[Any] | None:
+        return cast(list[Any] | None, self.columns.pop(wanted.id, None) if wanted.id else None)
+
+
+def json_columns(text: bytes, starts: NDArray[np.int64], ends: NDArray[np.int64], wanted: Wanted) -> Decoded:
+    """Of the JSON objects in these spans of `text`."""
     long = ends - starts > wanted.limits.message
     ends = np.where(long, starts, ends)
-    objects, codes = list[dict[str, Any]](), np.full(len(starts), -1, np.int32)
-    if wanted.numbers:
-        lifted = lift(text, starts, ends, wanted.numbers)
-        with suppress(*_ERRORS):  # Then each is decoded alone, to find which is bad.
-            numbers, objects, codes = lifted.numbers, _REMAINDERS.decode(lifted.remainders), lifted.codes
+    table, texts, (_, codes, objects) = _lifted(text, starts, ends, wanted)
+    assert codes is not None
     left = np.flatnonzero(codes < 0)
     spans = zip(starts[left].tolist(), ends[left].tolist(), strict=True)
     decoded, reasons = decode_objects([text[start:end] for start, end in spans])
-    for row, record in zip(left.tolist(), decoded, strict=True) if numbers else ():
-        for name in record.keys() & numbers.keys():
-            if type(record[name]) is float or (type(record[name]) is int and abs(record[name]) < 2**53):
-                numbers[name][row] = record.pop(name)
+    _lift_decoded(dict(zip(left.tolist(), decoded, strict=True)), table, texts)
     reasons = {len(objects) + index: reason for index, reason in reasons.items()}
     codes[left] = len(objects) + np.arange(len(left))
-    objects, columns = (
-        objects + decoded,
-        dict[str, Column]({name: Encoded(own) for name, own in numbers.items()}),
-    )
+    objects, columns = [*objects, *decoded], dict[str, Column](texts)
     if _are_sparse(objects):
         reasons = {row: reasons[code] for row, code in enumerate(codes.tolist()) if code in reasons}
         objects, codes = [objects[code] for code in codes.tolist()], np.arange(len(codes), dtype=np.int32)
     for name, column in columns_of(objects, reasons, wanted).items():
-        if isinstance(column, Sparse) and name not in numbers:
+        if isinstance(column, Sparse) and len(objects) == len(codes) and (np.diff(codes) > 0).all():
             columns[name] = column
             continue
         values = column.dense() if isinstance(column, Sparse) else column
-        if name in numbers:
-            filled = np.array([value is not None for value in values]).take(codes)
-            columns[name] = Encoded(numbers[name], np.where(filled, codes, np.int32(-1)), values)
-        elif name != wanted.id and 4 * len(values) < len(codes):
+        if name != wanted.id and 4 * len(values) < len(codes):
             columns[name] = Encoded(None, codes, values)
         else:
             columns[name] = list(map(values.__getitem__, codes.tolist()))
     bad = np.flatnonzero(np.isin(codes, list(reasons))).tolist() if reasons else []
     too_long = dict.fromkeys(np.flatnonzero(long).tolist(), f"its size is {wanted.limits.past('message')}")
-    return columns, {row: reasons[codes[row]] for row in bad} | too_long
+    return Decoded(columns, {row: reasons[codes[row]] for row in bad} | too_long, table)
+
+
+def _lifted(
+    text: bytes, starts: NDArray[np.int64], ends: NDArray[np.int64], wanted: Wanted
+) -> tuple[Table | None, dict[str, Encoded], Encoded]:
+    """The known numbers, the known categories, and what remains of each object."""
+    numbers = wanted.numbers
+    texts = tuple(
+        name for name in wanted.texts if name.isascii() and "." not in name and len(starts) >= _WORTH_SHARING
+    )
+    if numbers or texts:
+        lifted = lift(text, starts, ends, numbers, texts)
+        with suppress(*_ERRORS):  # Then each is decoded alone, to find which is bad.
+            if len(values := _VALUES.decode(lifted.values)) == len(lifted.owners):
+                *own, remainders = _by_owner(lifted, values)
+                if not set().union(*remainders.values).isdisjoint(texts):  # A key was spelled with escapes.
+                    return _lifted(text, starts, ends, replace(wanted, texts=()))
+                return Table(numbers, lifted.numbers), dict(zip(texts, own, strict=True)), remainders
+    return None, {}, Encoded(None, np.full(len(starts), -1, np.int32), [])
+
+
+def _by_owner(lifted: Lifted, values: list[Any]) -> Iterator[Encoded]:
+    if len(lifted.codes) == 1:
+        yield Encoded(None, lifted.codes[0], values)
+        return
+    order, counts = (
+        np.argsort(lifted.owners, kind="stable"),
+        np.bincount(lifted.owners, None, len(lifted.codes)),
+    )
+    firsts, local = counts.cumsum() - counts, np.full(len(order) + 1, -1, np.int32)
+    local[order] = np.arange(len(order)) - firsts.repeat(counts)
+    ordered = list(map(values.__getitem__, order.tolist()))
+    for codes, first, count in zip(local.take(lifted.codes), firsts.tolist(), counts.tolist(), strict=True):
+        yield Encoded(None, codes, ordered[first : first + count])
+
+
+def _lift_decoded(records: dict[int, dict[str, Any]], table: Table | None, texts: dict[str, Encoded]) -> None:
+    """Move the known members of objects that were decoded whole to where those of the others are."""
+    places = {name: place for place, name in enumerate(table.names)} if table and records else {}
+    for row, record in records.items() if table else ():
+        for name in record.keys() & places.keys():
+            if type(record[name]) is float or (type(record[name]) is int and abs(record[name]) < 2**53):
+                table.numbers[row, places[name]] = record.pop(name)  # type: ignore[union-attr]
+        for name in record.keys() & texts.keys():
+            if type(record[name]) is not dict:
+                _, codes, values = cast(Any, texts[name])
+                codes[row] = len(values)
+                values.append(record.pop(name))
 
 
 def split_objects(text: bytes) -> list[Any]:

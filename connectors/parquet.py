@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,12 +14,28 @@ from xxhash import xxh3_64_intdigest
 
 from tailrace.connectors.files import Chunk, FileSource, Parsed, fixed_rows, reading
 from tailrace.connectors.frames import column_of, columns_and_ids
-from tailrace.connectors.source import PREVIEW_ROWS, ConnectorError, Encoded, Origin, ReadOptions, Wanted
+from tailrace.connectors.source import (
+    PREVIEW_ROWS,
+    ConnectorError,
+    Encoded,
+    Origin,
+    ReadOptions,
+    Table,
+    Wanted,
+)
 
-_BYTES_AT_ONCE = 6 << 20
+_BYTES_AT_ONCE = 4 << 20
+_CHUNKS_A_SCAN = 12  # Each scan pays again for every column of a row group.
 
 
-class ParquetSource(FileSource[pl.DataFrame]):
+class _Part(NamedTuple):
+    frame: pl.DataFrame
+    places: dict[str, int]
+    """Of its number columns in `cells`."""
+    cells: NDArray[np.float64]
+
+
+class ParquetSource(FileSource[_Part]):
     """A rewritten file is recognised by its values, whatever its compression and row groups."""
 
     def __init__(self, path: Path | None, options: ReadOptions) -> None:
@@ -32,24 +48,36 @@ class ParquetSource(FileSource[pl.DataFrame]):
     def expected_rows(self) -> int | None:
         return self._rows
 
-    def _chunks(self) -> Iterator[Chunk[pl.DataFrame] | None]:
+    def _chunks(self) -> Iterator[Chunk[_Part] | None]:
         with reading(self.title, pl.exceptions.PolarsError, pl.exceptions.PanicException):
             self._rows = self._scan.select(pl.len()).collect().item()
             if not self._rows:
                 return
-            sample = self._scan.head(PREVIEW_ROWS).collect()
-            step = max(int(_BYTES_AT_ONCE * len(sample) / (sample.estimated_size() + 1)), PREVIEW_ROWS)
-            for start in range(0, self._rows, step):
-                frame = _flat(self._scan.slice(start, step).collect())
-                yield fixed_rows(_digests(frame), frame)
+            step = max(_BYTES_AT_ONCE // self._row_bytes(), PREVIEW_ROWS)
+            for start in range(0, self._rows, step * _CHUNKS_A_SCAN):
+                for frame in _flat(self._scan.slice(start, step * _CHUNKS_A_SCAN).collect()).iter_slices(
+                    step
+                ):
+                    part = _spelled_out(frame)
+                    yield fixed_rows(part.cells, part)
 
-    def _parse(self, chunk: Chunk[pl.DataFrame], count: int, first_row: int, wanted: Wanted) -> Parsed:
-        frame = chunk.payload.head(count)
+    def _row_bytes(self) -> int:
+        schema = self._scan.collect_schema()
+        others = self._scan.select(name for name, dtype in schema.items() if not dtype.is_numeric())
+        sample = others.head(PREVIEW_ROWS).collect()
+        return 8 * len(schema) + int(sample.estimated_size()) // max(len(sample), 1)
+
+    def _parse(self, chunk: Chunk[_Part], count: int, first_row: int, wanted: Wanted) -> Parsed:
+        frame, places, cells = chunk.payload
+        names = tuple(name for name in wanted.numbers if name in places)
+        table = Table(names, cells[:count].take([places[name] for name in names], axis=1))
+        rest = set(frame.columns).difference(names)
+        others = pl.DataFrame([frame[name].head(count) for name in frame.columns if name in rest])
 
         def trace(index: int) -> Origin:
             return Origin(f"row {first_row + index}", msgspec.json.encode(frame.row(index, named=True)))
 
-        return Parsed(*columns_and_ids(frame, first_row, wanted), {}, trace)
+        return Parsed(*columns_and_ids(others, count, first_row, wanted), {}, trace, table)
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
@@ -58,14 +86,18 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     return frame
 
 
-def _digests(frame: pl.DataFrame) -> NDArray[np.uint64]:
+def _spelled_out(frame: pl.DataFrame) -> _Part:
     """Eight bytes for each cell, from its value alone. polars' own hashes change between its versions."""
-    return np.column_stack([_digest(series) for series in frame])
+    cells, places = np.empty((frame.width, len(frame))), {}
+    for place, series in enumerate(frame):
+        if series.dtype.is_numeric():
+            cells[place], places[series.name] = series.cast(pl.Float64).to_numpy(), place
+        else:
+            cells[place] = _digest(series) >> np.uint64(12)
+    return _Part(frame, places, np.where(cells == cells, cells, np.nan).T.copy())
 
 
 def _digest(series: pl.Series) -> NDArray[Any]:
-    if series.dtype.is_numeric():
-        return series.cast(pl.Float64).fill_nan(None).fill_null(np.nan).to_numpy().view(np.uint64)
     column = column_of(series, numeric=False)
     if not isinstance(column, Encoded):
         return np.array([_digest_of(value) for value in column], np.uint64)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
-
 import numpy as np
 
 from tailrace.connectors.objects import json_columns, split_objects
@@ -24,9 +22,10 @@ def read_request(body: bytes, wanted: Wanted) -> Batch:
         raise TooMany(f"{len(parts):,} samples in one request, and the limit is {MOST_SAMPLES:,}")
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
     ends = lengths.cumsum()
-    columns, faults = json_columns(b"".join(parts), ends - lengths, ends, wanted)
-    given = cast(list[Any] | None, columns.pop(wanted.id, None) if wanted.id else None)
-    tags = row_numbers(0, len(parts)).with_values(given)
-    return Batch(
-        0, columns, tags, faults, lambda row: Origin(f"sample {row}", bytes(parts[row])), lambda _: {}
-    )
+    decoded = json_columns(b"".join(parts), ends - lengths, ends, wanted)
+    tags = row_numbers(0, len(parts)).with_values(decoded.pop_ids(wanted))
+
+    def trace(row: int) -> Origin:
+        return Origin(f"sample {row}", bytes(parts[row]))
+
+    return Batch(0, decoded.columns, tags, decoded.faults, trace, lambda _: {}, table=decoded.table)

@@ -51,6 +51,13 @@ Column = Encoded | Sparse | list[Any]
 Headers = list[tuple[str, bytes | None]]
 
 
+class Table(NamedTuple):
+    """Number columns side by side. A cell that is NaN here may have more to say in a column of that name."""
+
+    names: tuple[str, ...]
+    numbers: NDArray[np.float64]
+
+
 class Envelope(NamedTuple):
     topic: str
     partition: int
@@ -88,6 +95,13 @@ class Batch:
     """In Unix time, where rows have one outside their columns."""
     unfinished: Sequence[int] | None = None
     """For a topic of several partitions: those that are known to have more."""
+    table: Table | None = None
+    """Of the `Wanted.numbers`, from a source that can read them so."""
+
+    def all_columns(self) -> dict[str, Column]:
+        """With those that are only in the table."""
+        own = zip(self.table.names, map(Encoded, self.table.numbers.T), strict=True) if self.table else ()
+        return dict[str, Column](own) | self.columns
 
     def __len__(self) -> int:
         return len(self.tags)
@@ -98,7 +112,9 @@ class Wanted:
     """What is known of the columns, so that a source saves work. Only `id` and `limits` change a result."""
 
     id: str | None = None
-    numbers: frozenset[str] = frozenset()
+    numbers: tuple[str, ...] = ()
+    """In the order in which they are wanted."""
+    texts: tuple[str, ...] = ()
     unused: frozenset[str] = frozenset()
     limits: Limits = field(default_factory=Limits)
 

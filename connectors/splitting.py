@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 
-import numba
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
+from tailrace.connectors.compiled import part, scanner
 from tailrace.connectors.limits import Limits
 from tailrace.connectors.source import Origin
 
 _MULTILINE_LIMIT = 1 << 20
 _QUOTE, _LINE_FEED, _RETURN, _SPACE = b'"\n\r '
 NO_SEPARATOR = -1
+_memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
 class Shape(IntEnum):
@@ -87,7 +88,7 @@ def split(
     return Records(text, begin, first_line, starts, ends, cells, shapes, line_numbers, consumed, lines)
 
 
-@numba.njit(nogil=True, no_cpython_wrapper=True)
+@part
 def _closing_quote(data: NDArray[np.uint8], at: int, limit: int) -> tuple[int, int]:
     """From just inside a quoted cell: its closing quote, or `limit`, and the line breaks on the way."""
     breaks = 0
@@ -101,7 +102,7 @@ def _closing_quote(data: NDArray[np.uint8], at: int, limit: int) -> tuple[int, i
     return limit, breaks
 
 
-@numba.njit(nogil=True, no_cpython_wrapper=True)
+@part
 def _quoted_record(data: NDArray[np.uint8], start: int, separator: int) -> tuple[int, int, Shape, int]:
     """The end, cells, shape and inner line breaks of a record that holds a quote."""
     at, cell_start, cells, shape, breaks = start, start, 1, Shape.PLAIN, 0
@@ -127,21 +128,26 @@ def _quoted_record(data: NDArray[np.uint8], start: int, separator: int) -> tuple
     return at, cells, shape, breaks
 
 
-@numba.njit(nogil=True)
+@part
+def _count_marks(line: NDArray[np.uint8], separator: int) -> tuple[int, bool]:
+    """Its cells, and whether it has a quote. Narrow types let many bytes go at once."""
+    cells, quotes, mark = np.int32(1), False, np.uint8(separator)
+    for at in range(len(line)):
+        cells, quotes = np.int32(cells + np.int32(line[at] == mark)), quotes | (line[at] == np.uint8(_QUOTE))
+    return int(np.int64(cells)), quotes
+
+
+@scanner
 def _split(
     data: NDArray[np.uint8], start: int, separator: int, width: int, final: bool, found: NDArray[np.int64]
 ) -> tuple[int, int, int]:
     count = line = 0
     while start < len(data) and count < found.shape[1]:
-        stop, cells, quotes = len(data), 1, 0
-        for at in range(np.uint64(start), np.uint64(len(data))):  # Unsigned: no sign check in the hot loop.
-            if data[at] == _LINE_FEED:
-                stop = int(np.int64(at))
-                break
-            cells += data[at] == separator
-            quotes += data[at] == _QUOTE
+        address = _memchr(data[start:].ctypes.data, _LINE_FEED, len(data) - start)
+        stop = address - int(np.int64(data.ctypes.data)) if address else len(data)
+        cells, quotes = _count_marks(data[start:stop], separator) if separator != NO_SEPARATOR else (1, False)
         shape, breaks = Shape.PLAIN, 0
-        if quotes and separator != NO_SEPARATOR:
+        if quotes:
             record_stop, cells, shape, breaks = _quoted_record(data, start, separator)
             if record_stop == len(data) and not final:
                 break
@@ -160,7 +166,3 @@ def _split(
             count += 1
         start, line = stop + 1, line + breaks + 1
     return count, min(start, len(data)), line
-
-
-with suppress(RuntimeError):  # No folder is writable: compile in every process.
-    _split.enable_caching()

@@ -60,15 +60,8 @@ class TextSource(FileSource[Records]):
         for block in chain([b""], blocks, [None]):
             text, final = pending + (block or b""), ended or block is None
             while True:
-                records = split(
-                    text,
-                    layout.separator,
-                    layout.width,
-                    layout.chunk_rows,
-                    final=final,
-                    begin=begin,
-                    first_line=line,
-                )
+                most, marks = layout.chunk_rows, (layout.separator, layout.width)
+                records = split(text, *marks, most, final=final, begin=begin, first_line=line)
                 begin, line, rows = records.consumed, line + records.line_count, rows + len(records)
                 if len(records):
                     yield Chunk(
@@ -77,7 +70,7 @@ class TextSource(FileSource[Records]):
                         replace(records, unit=self._unit),
                     )
                     hashed = begin
-                if len(records) < layout.chunk_rows:
+                if len(records) < most:
                     break
             pending, begin, hashed = text[hashed:], begin - hashed, 0
             self._expected = round(rows / stream.share_read) if stream.share_read else None

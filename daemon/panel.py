@@ -115,7 +115,7 @@ class Panel:
     ) -> Outcomes:
         model = self._state.models[name]
         if current.holdout:
-            return model.holdout.update(samples, made)
+            return model.holdout.update(samples, made, None, self._state.counts.samples)
         kept, recall = (
             late.guesses.remember(self._key(name), late.places, late.fresh, made) if late else (made, None)
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,11 +14,13 @@ from tailrace.connectors.source import Batch, Column, Encoded, Sparse, Wanted
 from tailrace.daemon.admission import Admission, Trial
 from tailrace.daemon.survey import Kind, survey
 from tailrace.learners import Learner
-from tailrace.learners.columns import Cells, SampleBuilder
+from tailrace.learners.columns import Cells, SampleBuilder, name_order
 from tailrace.learners.distinct import NEVER, first_cells
 from tailrace.learners.inputs import cells_of
 from tailrace.learners.samples import MISSING, Samples
 from tailrace.learners.values import show
+
+_NUMBER = Kind("number")
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Schema:
     """Models for whose sake a sample is rejected, where running out of room must not stop the run."""
     silent: bool = False
     _wanted: Wanted = field(default_factory=Wanted)
+    _basis: Any = None
 
     def match_spellings(self, columns: Iterable[str]) -> None:
         given = list(columns)
@@ -67,16 +71,18 @@ class Schema:
 
     def wanted(self) -> Wanted:
         """Always the same object, which is kept up to date as kinds are decided."""
-        spelled = {known: given for given, known in self.spellings.items()}
-        kinds = list(self.kinds.items())  # In one step, since a request may ask while the loop adds one.
-        self._wanted.id, self._wanted.limits = spelled.get(self.id, self.id), self.limits
-        for field_name, kind in (("numbers", "number"), ("unused", "unused")):
-            names = frozenset(
-                spelled.get(name, name)
-                for name, own in kinds
-                if own.name == kind and name not in (*self.trials, self.time)
-            )
-            setattr(self._wanted, field_name, names)
+        self._wanted.limits = self.limits
+        # Each in one step, since a request may ask while the loop adds a kind.
+        basis = list(self.kinds.items()), {*self.trials, self.time}, self.spellings
+        if basis != self._basis:
+            kinds, unsettled, _ = basis
+            spelled = {known: given for given, known in self.spellings.items()}
+            names: defaultdict[str, list[str]] = defaultdict(list)
+            for name, kind in sorted(kinds, key=lambda entry: name_order(entry[1].known_as(entry[0]))):
+                names[kind.name] += [] if name in unsettled else [spelled.get(name, name)]
+            self._wanted.id, self._wanted.unused = spelled.get(self.id, self.id), frozenset(names["unused"])
+            self._wanted.numbers, self._wanted.texts = tuple(names["number"]), tuple(names["category"])
+            self._basis = basis
         return self._wanted
 
     def features(self) -> list[str]:
@@ -92,14 +98,17 @@ class Schema:
     def rehearsal(self) -> Schema:
         """A copy to find faults with, which leaves this one as it is."""
         copies: Any = {name: dict(getattr(self, name)) for name in ("kinds", "classes", "trials")}
-        return replace(self, **copies, silent=True, _wanted=Wanted())
+        return replace(self, **copies, silent=True, _wanted=Wanted(), _basis=None)
 
     def for_labels(self) -> Schema:
         """For a source of late labels, whose other columns do not count."""
         return Schema(self.label, self.id, [], [], classes=self.classes, time=self.time, limits=self.limits)
 
     def named(self, batch: Batch) -> dict[str, Column]:
-        return {self.spellings.get(name, name): column for name, column in batch.columns.items()}
+        return self._respelled(batch.all_columns())
+
+    def _respelled(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+        return {self.spellings.get(name, name): column for name, column in columns.items()}
 
     def as_cells(self, name: str, column: Column) -> Cells:
         if isinstance(column, Encoded):
@@ -142,8 +151,13 @@ class Schema:
 
     def read(self, batch: Batch, *, learning: bool, live: bool = False) -> tuple[Samples, dict[int, str]]:
         """Every row as a sample, and why each bad one is bad. Only `learning` admits new columns."""
-        builder, columns = SampleBuilder(len(batch)), self.named(batch)
+        builder, columns = SampleBuilder(len(batch)), self._respelled(batch.columns)
         builder.faults |= batch.faults
+        if batch.table:
+            names = (self.spellings.get(name, name) for name in batch.table.names)
+            builder.add_table(
+                [self.kinds.get(name, _NUMBER).known_as(name) for name in names], batch.table.numbers
+            )
         if self.label in columns:
             builder.add_labels(self.label, self.as_cells(self.label, columns[self.label]), as_text=True)
         undecided = {}

@@ -42,8 +42,11 @@ class Kind(NamedTuple):
     renamed: bool = False
     """Whether the models know it by another name, having learned it with another width."""
 
+    def known_as(self, name: str) -> str:
+        return f"{name} ({self})" if self.renamed else name
+
     def add(self, builder: SampleBuilder, name: str, cells: Cells) -> None:
-        name = f"{name} ({self})" if self.renamed else name
+        name = self.known_as(name)
         if self.name == "number":
             builder.add_number(name, cells)
         elif self.name == "vector":

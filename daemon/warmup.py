@@ -19,6 +19,6 @@ def warm_up(state: State) -> None:
         made = stand_in.process(samples)
         Scores().update(samples, made)
         made.confidence()
-    lift(b"{}", np.array([0]), np.array([2]), frozenset({"number"}))
+    lift(b"{}", np.array([0]), np.array([2]), ("number",), ())
     if not gc.get_freeze_count():
         gc.freeze()  # What start-up made stays, so no collection walks it while a message waits.

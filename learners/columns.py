@@ -53,6 +53,7 @@ class SampleBuilder:
         self._rows = rows
         self._numbers: dict[str, NDArray[Any]] = {}
         self._texts: dict[str, tuple[Codes, list[str]]] = {}
+        self._table: tuple[Sequence[str], NDArray[Any]] = (), np.empty((rows, 0))
         self._labels = np.full(rows, MISSING, np.int32)
         self._classes: list[Label] = []
 
@@ -92,17 +93,31 @@ class SampleBuilder:
         self._classes = list(texts if as_text else originals)
 
     def add_table(self, names: Sequence[str], numbers: NDArray[Any]) -> None:
-        """Check number columns that lie side by side, without copying them."""
+        """Number columns that lie side by side, in `name_order`. `add_number` may fill their gaps."""
+        self._check_range(names, numbers)
+        self._table = names, numbers
+
+    def _check_range(self, names: Sequence[str], numbers: NDArray[Any]) -> None:
         for row, column in _out_of_range(numbers):
             self._blame(names[column], [row], f"{numbers[row, column]:g} is beyond ±{LARGEST:g}")
 
-    def build(self) -> Samples:
-        # Sorted by name, so that neither the order nor the letter case of the columns shows in a result.
-        numbers = {name: self._numbers[name] for name in sorted(self._numbers, key=_name_order)}
+    def _joined_numbers(self) -> tuple[dict[str, int], NDArray[Any]]:
+        names, table = self._table
+        widths = dict.fromkeys(names, 0)
+        for name in self._numbers.keys() & widths.keys():
+            own = self._numbers.pop(name)
+            np.copyto(table[:, names.index(name)], own, where=own == own)
+        if not self._numbers:
+            return widths, table
+        numbers = dict(zip(names, table.T, strict=True)) | self._numbers
+        numbers = {name: numbers[name] for name in sorted(numbers, key=name_order)}
         widths = {name: cells.shape[1] if cells.ndim > 1 else 0 for name, cells in numbers.items()}
         blocks = [cells.reshape(self._rows, max(widths[name], 1)).T for name, cells in numbers.items()]
-        matrix = blocks[0].T if len(blocks) == 1 else np.concatenate([np.empty((0, self._rows)), *blocks]).T
-        columns = sorted(self._texts, key=_name_order)
+        return widths, blocks[0].T if len(blocks) == 1 else np.concatenate(blocks).T
+
+    def build(self) -> Samples:
+        widths, matrix = self._joined_numbers()
+        columns = sorted(self._texts, key=name_order)
         codes = np.empty((self._rows, len(columns)), np.int32)
         categories: list[str] = []
         for position, name in enumerate(columns):
@@ -113,7 +128,7 @@ class SampleBuilder:
 
     def _keep_numbers(self, name: str, numbers: NDArray[Any]) -> None:
         table = numbers if numbers.ndim > 1 else numbers[:, None]
-        self.add_table([name] * table.shape[1], table)
+        self._check_range([name] * table.shape[1], table)
         self._numbers[name] = numbers
 
     def _categories(
@@ -162,7 +177,8 @@ class SampleBuilder:
             self.faults.setdefault(int(row), f"column {name!r}: {reason}")
 
 
-def _name_order(name: str) -> tuple[Any, ...]:
+def name_order(name: str) -> tuple[Any, ...]:
+    """So that neither the order nor the letter case of the columns shows in a result."""
     return *order_of(name.casefold()), name
 
 

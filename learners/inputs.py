@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,19 +28,16 @@ def read_samples(rows: Any, labels: Any, known: Encoding, *, all_categories: boo
             raise ValueError(f"{count} rows but {len(labels)} labels")
         builder.add_labels("label", cells_of(labels), as_text=False)
     if isinstance(table, np.ndarray) and table.dtype.kind in "fiu" and not known.slots:
-        names = _array_names(table, known)
-        builder.add_table(names, table)
-        samples = replace(builder.build(), widths=dict.fromkeys(names, 0), numbers=table)
+        builder.add_table(_array_names(table, known), table)
     else:
         if isinstance(table, np.ndarray):
             table = dict(zip(_array_names(table, known), table.T, strict=True))
         for name, column in table.items():
             _add_column(builder, name, column, known, all_categories)
-        samples = builder.build()
     if builder.faults:
         row = min(builder.faults)
         raise ValueError(f"row {row}, {builder.faults[row]}" if count > 1 else builder.faults[row])
-    return samples
+    return builder.build()
 
 
 def _as_table(rows: Any) -> np.ndarray | dict[str, Any]:

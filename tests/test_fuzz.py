@@ -62,12 +62,12 @@ def test_messages(batches):
     )
     for values in batches:
         count = len(values)
-        columns, faults = decoder.columns(
+        columns, faults, table = decoder.columns(
             Fetched(values, [None] * count, [], [], lambda _: ([], 0)), schema.wanted()
         )
         tags = row_numbers(0, count).with_values(columns.pop("id", None))
         skips = [row for row, value in enumerate(values) if value is None]
-        batch = Batch(0, columns, tags, faults, lambda _: Origin(""), lambda _: {}, skips)
+        batch = Batch(0, columns, tags, faults, lambda _: Origin(""), lambda _: {}, skips, table=table)
         rows = read_rows(batch, schema, "topic", learning=True, live=True)
         accepted, reasons = rows.where(rows.usable()), [own and own.reason for own in rows.unusable.values()]
         assert (len(accepted) + len(list(filter(None, reasons))) + len(skips), reasons.count(None)) == (

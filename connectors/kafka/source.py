@@ -240,8 +240,8 @@ class KafkaSource(Source):
 
     def _batch(self, fetched: Fetched, wanted: Wanted) -> Batch:
         topic, first_row, before = self._topic, self._rows, self._bookmarks
-        columns, faults = self._decoder.columns(fetched, wanted)
-        given = cast(list[Any] | None, columns.pop(wanted.id, None) if wanted.id else None)
+        columns, faults, table = decoded = self._decoder.columns(fetched, wanted)
+        given = decoded.pop_ids(wanted)
         places = np.empty((len(fetched.values), 2), np.int64)
         places[:, 0], places[:, 1] = _integers(fetched.partitions), _integers(fetched.offsets)
         prefixes = {partition: f"{topic}:{partition}:" for partition in before}
@@ -272,7 +272,9 @@ class KafkaSource(Source):
         def times() -> list[float]:
             return [fetched.details(index)[1] / 1000 for index in range(len(fetched.values))]
 
-        batch = Batch(first_row, columns, tags, faults, trace, position_after, tombstones, times=times)
+        batch = Batch(
+            first_row, columns, tags, faults, trace, position_after, tombstones, times=times, table=table
+        )
         if len(before) > 1:
             self._consumer.lagging()
             batch.unfinished = self._consumer.unfinished

@@ -26,10 +26,10 @@ class UniformDecoder:
         self._decode: Callable[[bytes], Any] | None = None
 
     def learn(self, columns: Mapping[str, Any], wanted: Wanted) -> None:
-        keys = dict.fromkeys([*self._numbers, *self._others, *columns])
+        keys, known = dict.fromkeys([*self._numbers, *self._others, *columns]), set(wanted.numbers)
         numbers, others = (
-            [key for key in keys if key in wanted.numbers],
-            [key for key in keys if key not in wanted.numbers],
+            [key for key in keys if key in known],
+            [key for key in keys if key not in known],
         )
         if (numbers, others) == (self._numbers, self._others) or len(keys) > _MOST_KEYS:
             return
@@ -44,7 +44,7 @@ class UniformDecoder:
             return
 
     def columns(self, messages: Sequence[Any], wanted: Wanted) -> dict[str, Column] | None:
-        if self._decode is None or not wanted.numbers.isdisjoint(self._others):
+        if self._decode is None or not set(self._others).isdisjoint(wanted.numbers):
             return None
         try:
             cells = list(chain.from_iterable(map(astuple, map(self._decode, messages))))

@@ -11,7 +11,7 @@ import numpy as np
 
 from tailrace.connectors.kafka.seam import Fetched, registry_properties
 from tailrace.connectors.kafka.uniform import UniformDecoder
-from tailrace.connectors.objects import columns_of, decode_objects, json_columns
+from tailrace.connectors.objects import Decoded, columns_of, decode_objects, json_columns
 from tailrace.connectors.source import Column, ReadOptions, Wanted
 
 _IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"BM", b"RIFF", b"II*\0", b"MM\0*", b"P5", b"P6")
@@ -30,8 +30,8 @@ class ValueDecoder:
 
             self._registry = Registry(properties).decode
 
-    def columns(self, fetched: Fetched, wanted: Wanted) -> tuple[dict[str, Column], dict[int, str]]:
-        """Also why each bad value is bad. A tombstone is an empty row."""
+    def columns(self, fetched: Fetched, wanted: Wanted) -> Decoded:
+        """A tombstone is an empty row."""
         values = cast(list[bytes], fetched.values)
         if values and all(values):
             text, lengths = b"".join(values), np.fromiter(map(len, values), np.int64, len(values))
@@ -42,11 +42,11 @@ class ValueDecoder:
                 lengths.max() <= wanted.limits.message
                 and (quick := self._msgpack.columns(values, wanted)) is not None
             ):
-                return quick, {}
+                return Decoded(quick, {})
         objects, faults = self._objects(fetched, wanted)
         columns = cast(dict[str, Column], columns_of(objects, faults, wanted))
         self._msgpack.learn(columns, wanted)
-        return columns, faults
+        return Decoded(columns, faults)
 
     def _objects(self, fetched: Fetched, wanted: Wanted) -> tuple[list[dict[str, Any]], dict[int, str]]:
         texts: list[bytes] = []

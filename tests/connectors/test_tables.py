@@ -10,7 +10,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import read_lines
 
@@ -150,19 +150,28 @@ def test_reads_what_pythons_csv_writes(rows):
     assert [[cell or "" for cell in row] for row in zip(*columns, strict=True)] == rows
 
 
+@settings(max_examples=600)
 @given(
     st.lists(
-        st.sampled_from([b"a", b"1", b",", b'"', b"\n", b"\r", b" ", b"\0", b"\xff", b"x^"]), max_size=40
+        st.sampled_from(
+            [b"a", b"1", b".5", b"e", b"-", b",", b",", b'"', b"\n", b"\r", b" ", b"\0", b"\xff", b"x^"]
+        ),
+        max_size=40,
     )
 )
-def test_any_bytes_are_rows_or_faults(pieces):
+def test_any_bytes_are_the_same_rows_or_faults_whether_numbers_are_lifted_or_not(pieces):
     text = b"p,label\n" + b"".join(pieces)
     layout = Delimited(b"p,label\n1,a\n", ReadOptions(), "test")
     records = split(text, layout.separator, 2, 99, final=True, begin=layout.preamble)
     if len(records):
-        assert len(layout.parse(records, len(records), 0, Wanted(numbers=frozenset("p"))).tags) == len(
-            records
-        )
+        assert read_p(layout, records, ("p",)) == read_p(layout, records, ())
+
+
+def read_p(layout, records, numbers):
+    columns, tags, faults, _, table = layout.parse(records, len(records), 0, Wanted(numbers=numbers))
+    cells = Cells(*columns["p"]) if "p" in columns else Cells()
+    cells = cells._replace(numbers=table.numbers[:, 0]) if numbers else cells
+    return [value or None for value in values_of(cells, np.arange(len(tags)))], faults
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,30 @@
+"""Works on the next few items of a sequence at once."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = min(os.cpu_count() or 1, 4)
+
+
+def in_order(work: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[Result]:
+    """As `map`. If the items fail, the results before that still come first."""
+    begun: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(CORES, "parser") as threads:
+        while True:
+            try:
+                begun.append(threads.submit(work, next(items)))
+            except Exception as error:
+                yield from (own.result() for own in begun)
+                if isinstance(error, StopIteration):
+                    return
+                raise
+            if len(begun) > CORES:
+                yield begun.popleft().result()
