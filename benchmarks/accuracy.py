@@ -4,7 +4,6 @@ import argparse
 import json
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from importlib.util import find_spec
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import DATA, print_header, print_row
+from common import DATA, TAILRACE, print_header, print_row
 from river.forest import ARFClassifier
 from streams import MIXED, REAL, generated
 
@@ -63,9 +62,7 @@ def by_moa(frame, labels):
 
 def late_labels(delay):
     command = [
-        sys.executable,
-        "-m",
-        "tailrace.daemon",
+        *TAILRACE,
         "run",
         DATA / "streams/elec2.csv.gz",
         "--label",

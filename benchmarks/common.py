@@ -1,13 +1,16 @@
 """Data and timing that the benchmarks share."""
 
 import gzip
+import io
 import os
 import platform
 import sys
+import tarfile
 import time
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 DATA = Path(os.environ.get("TAILRACE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 TAILRACE = [sys.executable, "-m", "tailrace.daemon"]
@@ -31,7 +34,15 @@ def mnist():
     return images.astype(float), read("train-labels-idx1-ubyte.gz", 8).astype(int)
 
 
-def best_rates(contenders, rounds):
+def cifar(part):
+    with tarfile.open(DATA / "cifar10" / "cifar10_jpeg_10000_1000.tar.gz") as archive:
+        files = {Path(own.name): archive.extractfile(own).read() for own in archive if own.isfile()}
+    paths = sorted((path for path in files if part in path.parts), key=lambda path: path.name)
+    images = [np.asarray(Image.open(io.BytesIO(files[path]))) for path in paths]
+    return np.array(images), [path.parent.name for path in paths]
+
+
+def best_rates(contenders, rounds, pause=0.0):
     """Each contender's best samples a second. They take turns, so that a noisy minute hits all alike.
 
     A contender does its work and returns how many samples that was.
@@ -39,6 +50,7 @@ def best_rates(contenders, rounds):
     best = [0.0] * len(contenders)
     for _ in range(rounds):
         for place, contender in enumerate(contenders):
+            time.sleep(pause)  # For the threads of the one before to stop spinning.
             started = time.perf_counter()
             samples = contender()
             best[place] = max(best[place], samples / (time.perf_counter() - started))

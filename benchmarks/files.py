@@ -11,31 +11,29 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import print_header, print_row
+from common import TAILRACE, print_header, print_row
 
-FEATURES = [f"x{index}" for index in range(9)]
-TAILRACE = [sys.executable, "-m", "tailrace.daemon", "run"]
-
-
-def frames(rows):
-    random = np.random.default_rng(0)
-    for start in range(0, rows, 500_000):
-        up = random.random(min(500_000, rows - start)) < 0.4
-        numbers = random.normal(size=(len(up), len(FEATURES))) + up[:, None] * np.linspace(
-            0.1, 0.9, len(FEATURES)
-        )
-        yield pl.DataFrame(numbers.round(4), FEATURES).with_columns(
-            label=pl.Series(np.where(up, "up", "down"))
-        )
+NARROW, WIDE = 9, 500
 
 
-def write_inputs(folder, rows):
+def frames(rows, width=NARROW):
+    random, step = np.random.default_rng(0), 4_500_000 // width
+    for start in range(0, rows, step):
+        up = random.random(min(step, rows - start)) < 0.4
+        shift = np.linspace(0.1, 0.9, width) * (NARROW / width) ** 0.5
+        numbers = random.normal(size=(len(up), width)) + up[:, None] * shift
+        frame = pl.DataFrame(numbers.round(4), [f"x{index}" for index in range(width)])
+        yield frame.with_columns(label=pl.Series(np.where(up, "up", "down")))
+
+
+def write_inputs(folder, rows, width):
     """The same samples in each program's own format."""
-    paths = {suffix: folder / f"{rows}.{suffix}" for suffix in ("csv", "arff", "vw")}
-    attributes = "".join(f"@attribute {name} numeric\n" for name in FEATURES)
+    paths = {suffix: folder / f"samples.{suffix}" for suffix in ("csv", "arff", "vw")}
+    features = [f"x{index}" for index in range(width)]
+    attributes = "".join(f"@attribute {name} numeric\n" for name in features)
     line = pl.concat_str(
         pl.when(label="up").then(pl.lit("1 |")).otherwise(pl.lit("-1 |")),
-        *(pl.format(f"{index}:{{}}", name) for index, name in enumerate(FEATURES)),
+        *(pl.format(f"{index}:{{}}", name) for index, name in enumerate(features)),
         separator=" ",
     )
     with (
@@ -44,7 +42,7 @@ def write_inputs(folder, rows):
         paths["vw"].open("wb", 0) as vw,
     ):
         arff.write(f"@relation stream\n{attributes}@attribute label {{down,up}}\n@data\n".encode())
-        for place, frame in enumerate(frames(rows)):
+        for place, frame in enumerate(frames(rows, width)):
             frame.write_csv(csv, include_header=place == 0)
             frame.write_csv(arff, include_header=False)
             frame.select(line).write_csv(vw, include_header=False)
@@ -67,7 +65,7 @@ def measure(command, out, rows):
 
 def commands(paths, out):
     found = {
-        f"Tailrace `{learner}`": [*TAILRACE, paths["csv"], "--learner", learner, "--out", out]
+        f"Tailrace `{learner}`": [*TAILRACE, "run", paths["csv"], "--learner", learner, "--out", out]
         for learner in ("gaussian-nb", "perceptron")
     }
     if (moa := find_spec("capymoa")) and shutil.which("java"):
@@ -92,12 +90,12 @@ def main():
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
-    print_header("Rows", "Program", "Seconds", "Rows/s", "Peak MB", "Against the fastest peer")
+    print_header("Rows", "Features", "Program", "Seconds", "Rows/s", "Peak MB", "Against the fastest peer")
     with tempfile.TemporaryDirectory() as name:
-        out = Path(name, "predictions.csv")
-        for rows in (100, arguments.rows // 10, arguments.rows):
-            contenders = commands(write_inputs(Path(name), rows), out)
-            if rows < arguments.rows:
+        out, most = Path(name, "predictions.csv"), arguments.rows
+        for rows, width in ((100, NARROW), (most // 10, NARROW), (most, NARROW), (most // 20, WIDE)):
+            contenders = commands(write_inputs(Path(name), rows, width), out)
+            if rows == most // 10:
                 contenders = {name: command for name, command in contenders.items() if "Tailrace" in name}
             runs = {name: [] for name in contenders}
             for _ in range(arguments.rounds):
@@ -108,7 +106,13 @@ def main():
                 seconds, peak = min(own)[0], max(megabytes for _, megabytes in own)
                 ratio = f"{min(peers) / seconds:.1f}x" if peers else ""
                 print_row(
-                    f"{rows:,}", program, f"{seconds:.2f}", f"{rows / seconds:,.0f}", f"{peak:.0f}", ratio
+                    f"{rows:,}",
+                    width,
+                    program,
+                    f"{seconds:.2f}",
+                    f"{rows / seconds:,.0f}",
+                    f"{peak:.0f}",
+                    ratio,
                 )
 
 

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import print_header, print_row
-from files import TAILRACE
+from common import TAILRACE, print_header, print_row
 from PIL import Image
 from river import compose, forest, linear_model, preprocessing
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -31,6 +30,7 @@ def by_tailrace(folder, frame, wait, *options):
     fraud.chargebacks(frame).write_csv(folder / "labels.csv")
     command = [
         *TAILRACE,
+        "run",
         "samples.csv",
         "--labels",
         "labels.csv",
@@ -129,6 +129,7 @@ def camera(folder, count):
     )
     command = [
         *TAILRACE,
+        "run",
         "parts",
         "--follow",
         "--inbox",

@@ -1,13 +1,13 @@
 """`test_then_train` on one core, beside a peer that predicts and then learns each sample."""
 
 import argparse
-from collections import Counter, defaultdict
 from functools import partial
 
 import faiss
 import numpy as np
-from common import best_rates, mnist, print_header, print_row, shuttle
-from river import linear_model, multiclass, naive_bayes, preprocessing, proba
+from common import best_rates, cifar, mnist, print_header, print_row, shuttle
+from interfaces.peers import GaussianPerClass
+from river import linear_model, multiclass, naive_bayes, preprocessing
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from threadpoolctl import threadpool_limits
 
@@ -36,18 +36,6 @@ def river(make, count):
         return run
 
     return prepare
-
-
-class GaussianPerClass:
-    def __init__(self):
-        self.densities, self.counts = defaultdict(proba.MultivariateGaussian), Counter()
-
-    def predict_one(self, x):
-        return max(self.counts, key=lambda y: self.counts[y] * self.densities[y](x), default=None)
-
-    def learn_one(self, x, y):
-        self.densities[y].update(x)
-        self.counts[y] += 1
 
 
 def faiss_window(count, k=5, window=1000):
@@ -108,12 +96,41 @@ CONTESTS = {
 }
 
 
+def frozen_neighbours(rounds):
+    """On all cores. Ours starts from the images and ends with labels; faiss only searches."""
+    (images, labels), (asked, _) = cifar("train"), cifar("test")
+    index, queries = faiss.IndexFlatL2(images[0].size), asked.reshape(len(asked), -1).astype(np.float32)
+    index.add(images.reshape(len(images), -1).astype(np.float32))
+    models = {spec: create(f"{spec}window={len(images)}") for spec in ("knn:", f"{PLAIN_KNN},")}
+    for model in models.values():
+        model.learn_many(images, labels)
+    contenders = [lambda: len(index.search(queries, 5)[1])]
+    contenders += [lambda model=model: len(model.predict_many(asked)) for model in models.values()]
+    theirs, *rates = best_rates(contenders, rounds, pause=0.3)
+    for spec, rate in zip(models, rates, strict=True):
+        print_row(
+            "CIFAR-10, frozen",
+            f"`{spec[:-1]}`",
+            f"{rate:,.0f}",
+            "faiss",
+            f"{theirs:,.0f}",
+            f"{rate / theirs:.2f}x",
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="run the rows whose 'data spec' holds this text")
     arguments = parser.parse_args()
     print_header("Data", "Learner", "Samples/s", "Peer", "Peer's samples/s", "Ratio")
+    with threadpool_limits(1):
+        streams(arguments)
+    if arguments.only in "cifar knn":
+        frozen_neighbours(2 * arguments.rounds)
+
+
+def streams(arguments):
     for load, contests in CONTESTS.items():
         contests = [contest for contest in contests if arguments.only in f"{load.__name__} {contest[0][0]}"]
         rows, labels = load() if contests else (None, None)
@@ -128,5 +145,4 @@ def main():
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    main()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from common import print_header, print_row
-from files import TAILRACE, frames
+from common import TAILRACE, print_header, print_row
+from files import frames
 from topics import process_figures
 
 from tailrace.daemon.store import FolderStore
@@ -33,7 +33,15 @@ def bad_rows(folder, rows, rounds):
             (folder / f"{name}.{suffix}").write_text("\n".join(spoiled))
         for name in [*FAULTS] * rounds:
             outputs = ["--out", folder / "p.jsonl", "--rejects", folder / "r.jsonl", "--overwrite"]
-            command = [*TAILRACE, folder / f"{name}.{suffix}", "--learner", "gaussian-nb", *outputs, "--json"]
+            command = [
+                *TAILRACE,
+                "run",
+                folder / f"{name}.{suffix}",
+                "--learner",
+                "gaussian-nb",
+                *outputs,
+                "--json",
+            ]
             run = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["this_run"]
             assert run["rejected"] == (name != "clean") * rows // 100
             best[name] = max(best[name], rows / run["seconds"])
@@ -64,7 +72,15 @@ def arrays(value):
 
 
 def soak(folder, samples):
-    command = [*TAILRACE, "-", "--state", folder / "s", "--json", *(f"--learner={spec}" for spec in SOAKED)]
+    command = [
+        *TAILRACE,
+        "run",
+        "-",
+        "--state",
+        folder / "s",
+        "--json",
+        *(f"--learner={spec}" for spec in SOAKED),
+    ]
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )

@@ -12,13 +12,12 @@ import time
 from contextlib import contextmanager
 
 import numpy as np
+from brokers import Mock, Noida, name_of, until
 from common import TAILRACE, print_header, print_row
 from streams import MIXED, REAL
 from topics import messages
 
 from tailrace.learners import LEARNERS
-
-from brokers import Mock, Noida, name_of, until  # isort: skip (importing topics finds it)
 
 ONE_CORE = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
 

@@ -1,46 +1,28 @@
 """The HTTP side: what watching costs, how soon a prediction comes, and lists beside river."""
 
 import json
-import re
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPException
 from pathlib import Path
 
 import numpy as np
-from common import print_header, print_row
+import polars as pl
+from common import TAILRACE, print_header, print_row
 from files import frames
+from interfaces.cases import timed
+from interfaces.over_http import started
 
-TAILRACE = [sys.executable, "-m", "tailrace.daemon", "run", "--http", "127.0.0.1:0", "--json"]
+from tailrace.daemon.store import FolderStore
+
+SERVING = [*TAILRACE, "run", "--http", "127.0.0.1:0", "--json"]
 RIVER = [sys.executable, Path(__file__).with_name("serving_peer.py")]
 SAMPLES = next(frames(2000)).to_dicts()
 QUESTIONS = [{key: value for key, value in sample.items() if key != "label"} for sample in SAMPLES[:1000]]
-
-
-@contextmanager
-def started(command):
-    """The process, and a function that makes one request on one connection."""
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    connection = HTTPConnection(
-        next(found[1] for line in process.stderr if (found := re.search(r"http://(\S+)", line)))
-    )
-
-    def ask(path, body=None):
-        connection.request("POST" if body else "GET", path, body, {"content-type": "application/json"})
-        reply = connection.getresponse()
-        content = reply.read()
-        assert reply.status == 200, content
-        return content
-
-    try:
-        yield process, ask
-    finally:
-        process.kill()
-        process.communicate()
 
 
 @contextmanager
@@ -63,10 +45,10 @@ def milliseconds(ask, count, pause=0.0):
 def latency(stream):
     print_header("One sample to `/v1/predict`", "Median ms", "99th percentile ms")
     for learner in ("auto", "gaussian-nb"):
-        with taught([*TAILRACE, "--learner", learner]) as ask:
+        with taught([*SERVING, "--learner", learner]) as ask:
             print_row(f"`{learner}`, idle", *milliseconds(ask, 2000))
         command = [
-            *TAILRACE,
+            *SERVING,
             stream,
             "--learner",
             learner,
@@ -80,7 +62,7 @@ def latency(stream):
 
 def lists(rounds):
     contenders = {"river's Gaussian NB": RIVER} | {
-        f"`{name}`": [*TAILRACE, "--learner", name] for name in ("gaussian-nb", "auto")
+        f"`{name}`": [*SERVING, "--learner", name] for name in ("gaussian-nb", "auto")
     }
     body, best = json.dumps(QUESTIONS).encode(), dict.fromkeys(contenders, 0.0)
     for _ in range(rounds):
@@ -108,12 +90,36 @@ def watching(stream, rounds):
     for learner, limit in (("auto", "3000000"), ("gaussian-nb", "20000000")):
         best = [0.0, 0.0]
         for watched in (False, True) * rounds:
-            with started([*TAILRACE, stream, "--learner", learner, "--limit", limit]) as (process, ask):
+            with started([*SERVING, stream, "--learner", learner, "--limit", limit]) as (process, ask):
                 if watched:
                     threading.Thread(target=watch, args=(ask,), daemon=True).start()
                 run = json.loads(process.communicate()[0])["this_run"]
                 best[watched] = max(best[watched], run["samples"] / run["seconds"])
         print_row(f"`{learner}`", *(f"{rate:,.0f}" for rate in best), f"{1 - best[1] / best[0]:.1%}")
+
+
+def snapshots(folder):
+    """A lesson before each prediction keeps the state changing, so that it is saved again and again."""
+    print_header("Model", "Snapshot MB", "Snapshots", "Longest request, ms")
+    random = np.random.default_rng(0)
+    numbers = pl.DataFrame(random.normal(size=(2000, 500)).round(2)).with_columns(label=np.arange(2000) % 50)
+    words = pl.DataFrame({f"w{j}": random.integers(10**9, size=100_000) for j in range(6)})
+    words = words.with_columns(label=np.arange(100_000) % 17)
+    for learner, frame in (("gaussian-bayes", numbers), ("categorical-nb", words)):
+        frame.write_csv(source := folder / "large.csv")
+        state = ["--state", folder / learner, "--learner", learner]
+        subprocess.run([*TAILRACE, "run", source, *state], capture_output=True, check=True)
+        lesson, question = (
+            json.dumps(own.row(0, named=True)).encode() for own in (frame, frame.drop("label"))
+        )
+        with started([*SERVING, *state, "--snapshot-every", "1s"]) as (_, ask):
+            ask("/v1/predict", question)
+            longest, first = 0.0, FolderStore(folder / learner).next_number()
+            while (count := FolderStore(folder / learner).next_number() - first) < 4:
+                ask("/v1/learn", lesson)
+                longest = max(longest, *(timed(ask, "/v1/predict", question) for _ in range(500)))
+        size = FolderStore(folder / learner).snapshots()[-1].stat().st_size
+        print_row(f"`{learner}`", f"{size / 1e6:.0f}", count, f"{1000 * longest:.0f}")
 
 
 if __name__ == "__main__":
@@ -125,3 +131,4 @@ if __name__ == "__main__":
         latency(stream)
         lists(2)
         watching(stream, 3)
+        snapshots(Path(scratch))

@@ -12,10 +12,8 @@ from pathlib import Path
 import confluent_kafka as ck
 import msgspec
 import numpy as np
-from common import print_header, print_row
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from brokers import Mock, name_of, until
+from common import TAILRACE, print_header, print_row
 
 PARTITIONS = 40  # The mock keeps about 5 MiB in each.
 PEERS = [sys.executable, Path(__file__).with_name("topic_peers.py")]
@@ -34,7 +32,7 @@ def messages(count):
 
 def tailrace(learner, *options):
     def command(source, out, count, folder):
-        run = [sys.executable, "-m", "tailrace.daemon", "run", source, "--out", out, "--state", folder]
+        run = [*TAILRACE, "run", source, "--out", out, "--state", folder]
         return [*run, "--learner", learner, "--limit", count, *options]
 
     return command

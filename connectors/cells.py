@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.connectors.compiled import Bytes, Ints, append, byte_at, part, scanner
-from tailrace.connectors.digits import FAILED, number_at
+from tailrace.connectors.compiled import REACH, Bytes, Ints, append, byte_at, distance_to, part, scanner
+from tailrace.connectors.digits import FAILED, number_at, short_number
 
 KEPT, DROPPED = -1, -2
 """In place of a column's place in the table."""
@@ -30,7 +30,9 @@ class Sorted(NamedTuple):
     """Where those belong in the flattened table."""
 
 
-def sort_cells(text: bytes, rows: int, places: Ints, width: int, separator: str, point: str) -> Sorted:
+def sort_cells(
+    text: bytes | memoryview, rows: int, places: Ints, width: int, separator: str, point: str
+) -> Sorted:
     """`text` holds so many records, each with a cell for each of `places` and with a line feed."""
     numbers, odd_places = np.empty((rows, width)), np.empty(rows * width, np.int64)
     numbers[:, np.setdiff1d(np.arange(width), places)] = np.nan
@@ -55,6 +57,13 @@ def _sort(
     plain = separator not in (point, _MINUS, _PLUS)
     for row in range(len(numbers)):
         for place in places:
+            if plain and place >= 0 and at + REACH < len(data):
+                # The next cell does not wait for this one's digits, so the processor overlaps several.
+                length = distance_to(data, at, separator)
+                number = numbers[row, np.uint64(place)] = short_number(data, at, length, point)
+                if number == number:
+                    at += length + 1
+                    continue
             stop, number = (
                 number_at(data, at, len(data), point) if plain and place >= 0 else (FAILED, math.nan)
             )

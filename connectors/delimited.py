@@ -15,7 +15,8 @@ from tailrace.connectors.files import Parsed
 from tailrace.connectors.frames import column_of, columns_and_ids
 from tailrace.connectors.header import cells_of, detect_separator, find_header
 from tailrace.connectors.numerals import detect_decimal
-from tailrace.connectors.source import PREVIEW_ROWS, Column, Encoded, ReadOptions, Table, Wanted
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import PREVIEW_ROWS, Column, Encoded, Table, Wanted
 from tailrace.connectors.splitting import Records, Shape, split
 
 _HEADER_SAMPLE = 200
@@ -23,7 +24,7 @@ _DECIMAL_CELLS = 50_000
 
 
 class Delimited:
-    chunk_rows = 1 << 17
+    chunk_rows = 1 << 16
 
     def __init__(self, head: bytes, options: ReadOptions, title: str) -> None:
         self._mark = options.separator or detect_separator(head)
@@ -80,7 +81,7 @@ class Delimited:
             for place, own in zip(distinct, spread, strict=True)
         }
 
-    def _tidied(self, records: Records, count: int, faults: dict[int, str]) -> bytes:
+    def _tidied(self, records: Records, count: int, faults: dict[int, str]) -> bytes | memoryview:
         """One regular record for each row; an empty one for each row that is at fault."""
         starts, ends, view = records.starts[:count], records.ends[:count], memoryview(records.text)
         odd = (records.cells[:count] != self.width) | (records.shapes[:count] != Shape.PLAIN)
@@ -91,6 +92,8 @@ class Delimited:
         cuts = np.union1d(
             np.concatenate([np.flatnonzero(odd), np.flatnonzero(odd) + 1, after_blank]), [0, count]
         )
+        if len(cuts) == 2 and not odd[0] and records.text.startswith(b"\n", ends[-1]):
+            return view[starts[0] : ends[-1] + 1]
         parts: list[bytes | memoryview] = []
         for first, stop in pairwise(cuts.tolist()):
             parts.append(

@@ -3,12 +3,41 @@
 from __future__ import annotations
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tailrace.connectors.compiled import Bytes, byte_at, part
+from tailrace.connectors.compiled import Bytes, byte_at, part, word_at
 
 FAILED = -1
 _MINUS, _PLUS, _ZERO, _E = b"-+0e"
 _POWERS = np.array([float(10**power) for power in range(23)])  # The powers of ten that a float holds exactly.
+_EACH = 0x0101010101010101
+_SIGNED_POWERS = np.concatenate([_POWERS[:8], -_POWERS[:8]])
+
+
+@part
+def short_number(data: Bytes, at: int, length: int, point: int) -> float:
+    """The usual case, without a branch: a sign and up to eight digits and point. NaN for anything else.
+
+    Nine bytes must be there to read.
+    """
+    negative = int(byte_at(data, at) == _MINUS)
+    size = length - negative
+    word = (word_at(data, at + negative) ^ _EACH * _ZERO) << ((64 - 8 * size) & 63)  # Zeros come in first.
+    mark = trailing_zeros(_beyond_nine(word)) & 63
+    pointed = ((word >> (mark & 56)) & 255 == point ^ _ZERO) & (mark < 56)
+    before = ((1 << (mark & 56)) - 1) * pointed
+    word = (word & before) << 8 | word & ~((before << 8 | 255) * pointed)
+    valid = (_beyond_nine(word) == 0) & (np.uint64(size - 1 - pointed) < np.uint64(8 - pointed))
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
+    word = (word * 10000 + (word >> 32)) & 0xFFFFFFFF
+    return word / _SIGNED_POWERS[np.uint64((7 - (mark >> 3)) * pointed + 8 * negative)] if valid else np.nan
+
+
+@part
+def _beyond_nine(word: int) -> int:
+    """The top bit of each byte that is, up to the first such."""
+    return (word | (word + _EACH * 0x76)) & ~(_EACH * 0x7F)
 
 
 @part

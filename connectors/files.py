@@ -15,18 +15,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64
 
 from tailrace.connectors.ahead import in_order
-from tailrace.connectors.source import (
-    PREVIEW_ROWS,
-    Batch,
-    Column,
-    ConnectorError,
-    Origin,
-    Position,
-    ReadOptions,
-    Source,
-    Table,
-    Wanted,
-)
+from tailrace.connectors.errors import ConnectorError
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import PREVIEW_ROWS, Batch, Column, Origin, Position, Source, Table, Wanted
 from tailrace.connectors.tags import Tags
 
 Payload = TypeVar("Payload")

@@ -12,7 +12,9 @@ from glob import escape
 from pathlib import Path
 from typing import IO
 
-from tailrace.connectors.source import Batch, ConnectorError, Position, ReadOptions, Source, Wanted
+from tailrace.connectors.errors import ConnectorError
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import Batch, Position, Source, Wanted
 from tailrace.connectors.streams import BLOCK, ByteStream
 from tailrace.connectors.text import TextSource
 

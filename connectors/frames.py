@@ -13,6 +13,7 @@ from tailrace.connectors.source import Column, Encoded, Wanted
 from tailrace.connectors.tags import Tags, row_numbers
 
 _MAY_BE_NUMBER = re.compile(r"\W*[0-9]")
+_WORTH_POLARS = 4096  # Cells. Each of its steps waits for its threads.
 
 
 def columns_and_ids(
@@ -37,22 +38,27 @@ def column_of(series: pl.Series, numeric: bool, decimal: str | None = None) -> C
         return Encoded(series.cast(pl.Float64).to_numpy())
     text = series.cast(pl.String)
     if not numeric:
-        codes, distinct = _dictionary(text)
-        values = distinct.to_list()
+        codes, values = _dictionary(text)
         if not any(map(_MAY_BE_NUMBER.match, values)):
             return Encoded(None, codes, values)
-        return Encoded(np.append(to_numbers(distinct, decimal).to_numpy(), np.nan).take(codes), codes, values)
+        numbers = to_numbers(pl.Series(values), decimal)
+        return Encoded(np.append(numbers.to_numpy(), np.nan).take(codes), codes, values)
     numbers = to_numbers(text, decimal)
     if numbers.null_count() == text.null_count():
         return Encoded(numbers.to_numpy())
-    codes, distinct = _dictionary(pl.select(pl.when(numbers.is_null()).then(text)).to_series())
-    return Encoded(numbers.to_numpy(), codes, distinct.to_list())
+    return Encoded(
+        numbers.to_numpy(), *_dictionary(pl.select(pl.when(numbers.is_null()).then(text)).to_series())
+    )
 
 
-def _dictionary(text: pl.Series) -> tuple[NDArray[np.int32], pl.Series]:
+def _dictionary(text: pl.Series) -> tuple[NDArray[np.int32], list[str]]:
+    if len(text) < _WORTH_POLARS:
+        cells = text.to_list()
+        places = {cell: place for place, cell in enumerate(dict.fromkeys([None, *cells]), -1)}
+        return np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places)[1:]
     distinct = text.unique().drop_nulls()
     codes = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(-1)
-    return codes.to_numpy(writable=True), distinct
+    return codes.to_numpy(writable=True), distinct.to_list()
 
 
 def _vectors(series: pl.Series) -> Column:

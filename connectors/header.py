@@ -6,7 +6,7 @@ import csv
 import re
 from collections import Counter
 
-from tailrace.connectors.source import ConnectorError
+from tailrace.connectors.errors import ConnectorError
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 40, 2000

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tailrace.connectors import pixels
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import Chunk, FileSource, Parsed, fixed_rows
-from tailrace.connectors.source import Column, ConnectorError, Encoded, Origin, ReadOptions, Wanted
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import Column, Encoded, Origin, Wanted
 from tailrace.connectors.streams import BLOCK, ByteStream
 from tailrace.connectors.tags import row_numbers
 

@@ -9,30 +9,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from tailrace.connectors import pixels
+from tailrace.connectors.ahead import CORES, in_order
+from tailrace.connectors.decoders import Decoders
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import readable, reading
-from tailrace.connectors.source import (
-    Batch,
-    Column,
-    ConnectorError,
-    Encoded,
-    Origin,
-    Position,
-    ReadOptions,
-    Source,
-    Wanted,
-)
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import Batch, Column, Encoded, Origin, Position, Source, Wanted
 from tailrace.connectors.tags import objects, positional
 from tailrace.connectors.watching import FolderWatch
 
 _NUMBERED = re.compile(r"idx-(?P<index>\d+)(?:_label-(?P<label>.+))?\.\w+$", re.IGNORECASE)
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _IMAGES_AT_ONCE = 256
+_WORTH_PROCESSES = 2000  # Images.
 _GIVEN_UP = 30.0  # Seconds.
 
 
@@ -58,6 +53,7 @@ class ImageFolder(Source):
             inner = path / self._order[0].partition("/")[0]
             raise ConnectorError(f"{self.title} holds whole data sets. Name one of them, such as {inner}")
         self._labelled = bool(classes) or self.endless
+        self._decoders: Decoders | None = None
 
     def _turn(self, name: str) -> tuple[int, int, str]:
         return turn_of(name, self._options.seed)
@@ -75,10 +71,21 @@ class ImageFolder(Source):
             if len(batch.faults) < len(batch):
                 assert format.size is not None
                 self.notes.append(f"images are read as {format.mode}, {format.size[0]}x{format.size[1]}")
+                self._start_decoders()
                 return batch
         if self.endless:
             return self._batch(0, 0)
         raise ConnectorError(f"{self.title} has no readable image: {batch.trace(0)[0]}: {batch.faults[0]}")
+
+    def _start_decoders(self) -> None:
+        if CORES > 1 and len(self._order) >= _WORTH_PROCESSES and not self._decoders:
+            self._decoders = Decoders(CORES)
+            for _ in range(CORES):  # Each has started once it has answered.
+                self._batch(0, 1)
+
+    def close(self) -> None:
+        if self._decoders:
+            self._decoders.close()
 
     def resume(self, position: Position) -> bool:
         if "moves" in position and position["folder"] == self.name:
@@ -99,9 +106,10 @@ class ImageFolder(Source):
         while start < len(self._order) or self.endless:
             self.behind = start < len(self._order)
             if self.behind:
-                batch = self._batch(start, start + _IMAGES_AT_ONCE)
-                start += len(batch)
-                yield batch
+                starts, start = range(start, len(self._order), _IMAGES_AT_ONCE), len(self._order)
+                # Until one image has settled the format, their order matters.
+                each = in_order if self._options.image.size and self._options.image.mode else map
+                yield from each(lambda first: self._batch(first, first + _IMAGES_AT_ONCE), iter(starts))
                 continue
             with reading(self.title):
                 found = map(self._name_of, self._watch.arrivals())
@@ -117,7 +125,11 @@ class ImageFolder(Source):
 
     def _batch(self, start: int, stop: int) -> Batch:
         names = self._order[start:stop]
-        columns, faults = pixel_columns([self._folder / name for name in names], self._options)
+        files, decode_all = (
+            [self._watch.roots[0] + name for name in names],
+            (self._decoders or pixels).decode_all,
+        )
+        columns, faults = pixel_columns(files, self._options, decode_all)
         paths = list(map(readable, names))
         if self._labelled:
             columns[self._options.label] = list(map(label_of, paths))
@@ -161,21 +173,13 @@ def is_whole(watch: FolderWatch, path: str, options: ReadOptions) -> bool:
 
 
 def pixel_columns(
-    files: Sequence[Path | IO[bytes] | None], options: ReadOptions
+    files: Sequence[pixels.File | None], options: ReadOptions, decode_all: Any = pixels.decode_all
 ) -> tuple[dict[str, Column], dict[int, str]]:
     """Also why each unreadable file is so. None stands for a row without an image."""
-    decoded, faults = {}, {}
-    for index, file in enumerate(files):
-        try:
-            if file is not None:
-                decoded[index] = pixels.decode(file, options.image, options.limits)
-        except ValueError as error:
-            faults[index] = str(error)
-    if not decoded:
+    content, faults = decode_all(files, options.image, options.limits)
+    if not content:
         return {}, faults
-    blank = bytes(pixels.length(options.image))
-    joined = b"".join(decoded.get(index, blank) for index in range(len(files)))
-    images = np.frombuffer(joined, np.uint8).reshape(len(files), -1)
+    images = np.frombuffer(content, np.uint8).reshape(len(files), -1)
     return {pixels.FEATURE: Encoded(pixels.to_vectors(images, options.image))}, faults
 
 

@@ -14,9 +14,11 @@ import msgpack
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import readable, reading
 from tailrace.connectors.images import is_image, is_whole, label_of, pixel_columns, turn_of
-from tailrace.connectors.source import Batch, ConnectorError, Origin, Position, ReadOptions, Source, Wanted
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import Batch, Origin, Position, Source, Wanted
 from tailrace.connectors.tags import Tags, objects
 from tailrace.connectors.watching import FolderWatch
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import Parsed
 from tailrace.connectors.objects import json_columns
-from tailrace.connectors.source import ConnectorError, Wanted
+from tailrace.connectors.source import Wanted
 from tailrace.connectors.splitting import NO_SEPARATOR, Records
 from tailrace.connectors.tags import row_numbers
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.connectors.compiled import Bytes, Ints, append, byte_at, part, scanner
-from tailrace.connectors.digits import FAILED, number_at
+from tailrace.connectors.compiled import REACH, Bytes, Ints, append, byte_at, distance_to, part, scanner
+from tailrace.connectors.digits import FAILED, number_at, short_number
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _MINUS, _POINT, _ZERO = b'"\\,:-.0'
 _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
@@ -136,16 +136,19 @@ def _lift_one(data: Bytes, at: int, end: int, keys: _Keys, out: _Out, row: int) 
 
 @part
 def _number(data: Bytes, at: int, end: int) -> tuple[int, float]:
-    """JSON has no leading zeros, and its -0 is 0."""
+    """JSON begins with a digit, has no leading zeros, and its -0 is 0."""
     if at + 4 < end and byte_at(data, at) == _NULL[0]:
         return (at + 4 if (data[at], data[at + 1], data[at + 2], data[at + 3]) == _NULL else FAILED), np.nan
-    stop, number = number_at(data, at, end, _POINT)
-    first = at + (byte_at(data, at) == _MINUS)
-    if stop == FAILED or (
-        (byte_at(data, first) == _ZERO) & (np.uint64(byte_at(data, first + 1) - _ZERO) < 10)
-    ):
+    stop, number, first = end, np.nan, at + (byte_at(data, at) == _MINUS)
+    if at + REACH < len(data):
+        stop = at + distance_to(data, at, _COMMA)
+        number = short_number(data, at, stop - at, _POINT)
+    if number != number or stop >= end:
+        stop, number = number_at(data, at, end, _POINT)
+    if stop == FAILED or byte_at(data, first) == _POINT:
         return FAILED, 0.0
-    return stop, number + 0.0 if stop == first + 1 else number
+    padded = (byte_at(data, first) == _ZERO) & (np.uint64(byte_at(data, first + 1) - _ZERO) < np.uint64(10))
+    return (FAILED if padded else stop), number + 0.0 if stop == first + 1 else number
 
 
 @part

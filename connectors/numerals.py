@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from tailrace.connectors.source import ConnectorError
+from tailrace.connectors.errors import ConnectorError
 
 _SPACES = "'’ \u00a0\u202f"  # noqa: RUF001
 _SYMBOLS = "[$€£¥₹%]"

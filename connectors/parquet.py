@@ -12,17 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import Chunk, FileSource, Parsed, fixed_rows, reading
 from tailrace.connectors.frames import column_of, columns_and_ids
-from tailrace.connectors.source import (
-    PREVIEW_ROWS,
-    ConnectorError,
-    Encoded,
-    Origin,
-    ReadOptions,
-    Table,
-    Wanted,
-)
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import PREVIEW_ROWS, Encoded, Origin, Table, Wanted
 
 _BYTES_AT_ONCE = 4 << 20
 _CHUNKS_A_SCAN = 12  # Each scan pays again for every column of a row group.
@@ -88,13 +82,14 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _spelled_out(frame: pl.DataFrame) -> _Part:
     """Eight bytes for each cell, from its value alone. polars' own hashes change between its versions."""
-    cells, places = np.empty((frame.width, len(frame))), {}
-    for place, series in enumerate(frame):
-        if series.dtype.is_numeric():
-            cells[place], places[series.name] = series.cast(pl.Float64).to_numpy(), place
-        else:
-            cells[place] = _digest(series) >> np.uint64(12)
-    return _Part(frame, places, np.where(cells == cells, cells, np.nan).T.copy())
+    columns = [
+        own if own.dtype.is_numeric() else pl.Series(own.name, _digest(own) >> np.uint64(12)) for own in frame
+    ]
+    cells = pl.DataFrame([own if own.dtype == pl.Float64 else own.cast(pl.Float64) for own in columns])
+    table = cells.to_numpy(order="c", writable=True)
+    table[table != table] = np.nan  # Of all the bits that mean NaN.
+    places = {name: place for place, (name, dtype) in enumerate(frame.schema.items()) if dtype.is_numeric()}
+    return _Part(frame, places, table)
 
 
 def _digest(series: pl.Series) -> NDArray[Any]:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from tailrace.connectors.limits import Limits
-from tailrace.connectors.source import ImageFormat
+from tailrace.connectors.options import ImageFormat
 
 FEATURE = "pixels"
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"})
@@ -21,6 +22,16 @@ _MODES = {"gray": "L", "rgb": "RGB"}
 _ORIENTATION = 0x0112
 
 Image.MAX_IMAGE_PIXELS = None  # `decode` has its own limit, which refuses where Pillow's only warns.
+
+
+File = Path | str | bytes | IO[bytes]
+"""Bytes are a path."""
+
+
+class Decoded(NamedTuple):
+    content: bytes
+    """A row's worth for each file, or nothing if none could be read."""
+    faults: dict[int, str]
 
 
 def settle(format: ImageFormat, image: Image.Image) -> None:
@@ -36,24 +47,43 @@ def length(format: ImageFormat) -> int:
     return format.size[0] * format.size[1] * (3 if format.mode == "rgb" else 1)
 
 
-def decode(file: Path | IO[bytes], format: ImageFormat, limits: Limits) -> bytes:
+def decode_all(files: Sequence[File | None], format: ImageFormat, limits: Limits) -> Decoded:
+    """None stands for a row without an image."""
+    decoded, faults = {}, {}
+    for index, file in enumerate(files):
+        try:
+            if file is not None:
+                decoded[index] = decode(file, format, limits)
+        except ValueError as error:
+            faults[index] = str(error)
+    blank = bytes(length(format)) if decoded else b""
+    return Decoded(b"".join(decoded.get(index, blank) for index in range(len(files))), faults)
+
+
+def decode(file: File, format: ImageFormat, limits: Limits) -> bytes:
     """The image's pixels in the given format. Raises ValueError with the reason if it has none."""
     try:
         with Image.open(file, formats=_DECODERS) as image:
             if image.width * image.height > limits.pixels:
                 raise ValueError(f"{image.width}x{image.height} is {limits.past('pixels')}")
-            turned = image.getexif().get(_ORIENTATION, 1) != 1
+            turned = _may_be_turned(image) and image.getexif().get(_ORIENTATION, 1) != 1
             if format.mode is None or format.size is None or format.normalize is None:
                 with Image.open(file, formats=_DECODERS) as first:
                     first.load()  # A broken image settles nothing.
                     settle(format, ImageOps.exif_transpose(first))
             assert format.size is not None
-            image.draft(None, (2 * max(format.size),) * 2)  # JPEG can decode at a fraction of its size.
+            if min(image.size) >= 2 * (least := 2 * max(format.size)):
+                image.draft(None, (least, least))  # JPEG can decode at a fraction of its size.
             return fit(ImageOps.exif_transpose(image) if turned else image, format)
     except UnidentifiedImageError:
         raise ValueError("not an image") from None
     except Exception as error:  # Decoders raise all kinds on damaged files.
         raise ValueError(f"unreadable image: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _may_be_turned(image: Image.Image) -> bool:
+    """Asking for the orientation takes a tenth of a small JPEG's time."""
+    return image.format != "JPEG" or "exif" in image.info or "xmp" in image.info
 
 
 def fit(image: Image.Image, format: ImageFormat) -> bytes:

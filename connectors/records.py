@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +18,8 @@ from numpy.typing import NDArray
 from tailrace.connectors.source import Headers, Origin
 from tailrace.connectors.tags import Tags, objects
 
-_FORMULA = r"^\s*[=+\-@\t\r]"
-_NUMBER = r"^[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?$"
+_FORMULA = re.compile(r"\s*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _LONGEST_IN_FILE = 1 << 20
 _LONGEST_IN_MESSAGE = 900_000  # With its headers, this stays under a broker's default limit.
 _LONGEST_KEY_AND_HEADERS = 50_000
@@ -47,7 +48,7 @@ class Records(Protocol):
     def __getitem__(self, rows: NDArray[np.int64]) -> Self: ...
 
 
-class _Answer(msgspec.Struct, gc=False):
+class Answer(msgspec.Struct, gc=False):
     id: int | str
     prediction: str | None
     confidence: float
@@ -72,17 +73,17 @@ class Answers:
     known: NDArray[np.int32]
     """How many of `classes` each row's probabilities cover."""
 
-    def objects(self, *, duplicate: bool = False) -> list[_Answer]:
+    def objects(self, *, duplicate: bool = False) -> list[Answer]:
         chosen = objects([*self.classes, None]).take(self.best).tolist()
         fields = [self.tags.ids.tolist(), chosen, self.confidence.tolist(), repeat(self.model)]
         if duplicate or self.probabilities is not None:
             fields.append(repeat(msgspec.UNSET) if self.probabilities is None else self._by_class())
-        return list(map(_Answer, *fields, *[repeat(True)] * duplicate))
+        return list(map(Answer, *fields, *[repeat(True)] * duplicate))
 
     def table(self) -> pl.DataFrame:
         ids, names = self.tags.ids, _inert_names((*self.classes, self.model, None))
         columns = {
-            "id": _inert(pl.Series(list(map(str, ids)))) if ids.dtype == object else pl.Series(ids),
+            "id": pl.Series(list(map(_inert, map(str, ids)))) if ids.dtype == object else pl.Series(ids),
             "prediction": names.gather(self.best),
             "confidence": pl.Series(self.confidence, nan_to_null=True),
             "model": names.new_from_index(len(self.classes), len(ids)),
@@ -129,8 +130,8 @@ class Rejects:
         return list(map(_described, self.rejects))
 
     def table(self) -> pl.DataFrame:
-        frame = pl.DataFrame(self.objects(), schema_overrides={"original_base64": pl.String})
-        return pl.DataFrame([_inert(column) if column.dtype == pl.String else column for column in frame])
+        rows = [{name: _inert(cell) for name, cell in row.items()} for row in self.objects()]
+        return pl.DataFrame(rows, schema_overrides={"original_base64": pl.String})
 
     def messages(self) -> Messages:
         values, keys, headers = zip(*map(_dead_letter, self.rejects), strict=True)
@@ -180,12 +181,12 @@ def _dead_letter(reject: Reject) -> tuple[bytes, bytes | None, Headers]:
     return content[:_LONGEST_IN_MESSAGE], key, [*headers, *added]
 
 
-def _inert(text: pl.Series) -> pl.Series:
-    """An apostrophe before anything that a spreadsheet would take for a formula."""
-    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    return text.zip_with(~risky.fill_null(False), "'" + text)
+def _inert(value: Any) -> Any:
+    """An apostrophe before any text that a spreadsheet would take for a formula."""
+    risky = type(value) is str and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return f"'{value}" if risky else value
 
 
 @lru_cache(maxsize=8)
 def _inert_names(names: tuple[str | None, ...]) -> pl.Series:
-    return _inert(pl.Series(names))
+    return pl.Series(list(map(_inert, names)))

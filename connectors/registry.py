@@ -5,9 +5,11 @@ from __future__ import annotations
 from importlib import import_module
 from pathlib import Path
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.nothing import Nothing
+from tailrace.connectors.options import KafkaOptions, ReadOptions
 from tailrace.connectors.sinks import JSON_SUFFIXES, SEPARATORS, FileSink, PipeSink, Sink
-from tailrace.connectors.source import ConnectorError, KafkaOptions, ReadOptions, Source
+from tailrace.connectors.source import Source
 
 # Each format's module, class and suffixes. A module is imported only when its format is read.
 FORMATS = {

@@ -14,9 +14,10 @@ from typing import IO
 import msgspec
 from xxhash import xxh3_64
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import readable
 from tailrace.connectors.records import Records
-from tailrace.connectors.source import ConnectorError, Position
+from tailrace.connectors.source import Position
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}

@@ -15,8 +15,8 @@ from typing import IO, cast
 import chardet
 from isal import igzip, isal_zlib
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import reading
-from tailrace.connectors.source import ConnectorError
 
 BLOCK = 1 << 22
 _ENCODING_SAMPLE = 1 << 20

@@ -12,10 +12,12 @@ from pathlib import Path
 from typing import Protocol
 
 from tailrace.connectors.delimited import Delimited
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import Chunk, FileSource, Parsed
 from tailrace.connectors.json_array import as_lines
 from tailrace.connectors.json_lines import JsonLines
-from tailrace.connectors.source import PREVIEW_ROWS, ConnectorError, ReadOptions, Wanted
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import PREVIEW_ROWS, Wanted
 from tailrace.connectors.splitting import Records, split
 from tailrace.connectors.streams import ByteStream, as_utf8, cut_long_lines, detect_encoding
 

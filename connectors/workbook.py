@@ -14,8 +14,9 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.files import reading
-from tailrace.connectors.source import ConnectorError, ReadOptions
+from tailrace.connectors.options import ReadOptions
 from tailrace.connectors.streams import ByteStream
 from tailrace.connectors.text import TextSource
 

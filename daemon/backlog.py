@@ -44,7 +44,7 @@ class Block:
         return Block(self.samples[rows], self.keys[rows], self.times[rows], self.clocks[rows], guesses)
 
     def dump(self) -> dict[str, Any]:
-        return vars(self) | {"samples": {name: getattr(self.samples, name) for name in Samples.__slots__}}
+        return vars(self) | {"samples": self.samples.dump()}
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> Block:

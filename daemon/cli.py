@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -23,6 +21,7 @@ from tailrace.daemon.display import show_shards, show_summary
 from tailrace.daemon.errors import Failure, UsageError
 from tailrace.daemon.options import Json, OptionalSource, Source, with_options
 from tailrace.daemon.settings import Settings, state_fields
+from tailrace.daemon.tuning import tune_process
 
 log = logging.getLogger("tailrace")
 
@@ -260,13 +259,11 @@ def _print(
 
 
 def main() -> None:
-    gc.set_threshold(200_000)  # Or importing numba and polars spends a fifth of its time collecting.
-    sys.setswitchinterval(0.001)  # A message passes through three threads, and each may wait this long.
-    atexit.register(gc.freeze)
+    tune_process()
     try:
         app()
     except Exception as error:
-        from tailrace.connectors.source import ConnectorError
+        from tailrace.connectors.errors import ConnectorError
 
         if not isinstance(error, Failure | ConnectorError | MemoryError | OSError):
             raise

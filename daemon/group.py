@@ -9,10 +9,10 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, replace
 from typing import Any
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.kafka.seam import Client, Member, Offsets, Unreachable, connect, parse_address
 from tailrace.connectors.kafka.shelf import Shelf
 from tailrace.connectors.registry import is_topic
-from tailrace.connectors.source import ConnectorError
 from tailrace.daemon.board import Board
 from tailrace.daemon.errors import UsageError
 from tailrace.daemon.job import open_loop, open_replica, run_loop, serving_board, stopped_by_signals
@@ -40,7 +40,7 @@ def run_worker(settings: Settings) -> dict[str, Any]:
         _prepare(settings)
         replica = open_replica(settings, board, stack)
         # Before joining, since a rebalance would have to wait for the compiler.
-        warm_up(state_for(settings, replica.saved if replica else None))
+        warm_up(state_for(settings, replica.saved if replica else None), served=board.served)
         worker = Worker(settings, board, replica)
         with stopped_by_signals(worker.stop):
             worker.run(client, topic)

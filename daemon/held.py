@@ -57,9 +57,10 @@ class HeldSamples:
 
     def dump(self, places: Ints) -> dict[str, Any]:
         """Loaded again, these places become 0, 1, 2 and so on."""
-        samples = self.take(places, [None] * len(places))
-        fields = {name: getattr(samples, name) for name in Samples.__slots__}
-        return {"samples": fields, "guesses": self.guesses.take(places)}
+        return {
+            "samples": self.take(places, [None] * len(places)).dump(),
+            "guesses": self.guesses.take(places),
+        }
 
     @classmethod
     def load(cls, saved: dict[str, Any]) -> HeldSamples:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tailrace.connectors.records import Answers
+from tailrace.connectors.records import Answer, Answers
 from tailrace.connectors.requests import TooMany, read_request
 from tailrace.connectors.source import Batch
 from tailrace.connectors.tags import objects
@@ -49,6 +49,16 @@ class Intake:
             count += 1
         if count:
             log.info("replayed %s requests from the journal", f"{count:,}")
+
+    def predict_at_once(self, body: bytes, *, proba: bool) -> Answer | None:
+        """For one plain sample, if that needs no waiting."""
+        self._loop.expect_requests()
+        if not body.startswith(b"{") or not self._loop.turns.enter_if_free():
+            return None
+        try:
+            return self._loop.shortcut.answer(body, proba=proba, holds=bool(self._journal))
+        finally:
+            self._loop.turns.leave()
 
     def predict(self, body: bytes, *, proba: bool) -> list[Any]:
         """Labels are ignored. A sample with an id is held for its label, if there is a state to hold it."""

@@ -12,9 +12,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from tailrace.connectors.options import KafkaOptions, ReadOptions
 from tailrace.connectors.registry import is_topic, open_sink, open_source
 from tailrace.connectors.sinks import FileSink, Sink
-from tailrace.connectors.source import KafkaOptions, ReadOptions
 from tailrace.daemon.board import Board
 from tailrace.daemon.clock import Clock
 from tailrace.daemon.committer import Committer
@@ -105,7 +105,7 @@ def open_loop(settings: Settings, store: Store | None, replica: Replica | None, 
 
 def run_loop(loop: Loop, board: Board) -> None:
     if loop.settings.endless or board.served:
-        warm_up(loop.state)
+        warm_up(loop.state, served=board.served)
         loop.begin()  # So that a start at the latest offset is not forgotten by a crash.
         log.info("reading %s", loop.replay.source.title, extra={"event": "started"})
     Intake(loop).replay_journal()

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 
-from tailrace.connectors.source import ConnectorError
+from tailrace.connectors.errors import ConnectorError
 from tailrace.daemon.committer import Committer
 from tailrace.daemon.cursor import Cursor
 from tailrace.daemon.join import Supply
@@ -17,6 +17,7 @@ from tailrace.daemon.pacing import Pacer
 from tailrace.daemon.processing import Peeked, Processor
 from tailrace.daemon.replay import FIRST_PASS, Pass, Replay
 from tailrace.daemon.settings import Settings
+from tailrace.daemon.shortcut import Shortcut
 from tailrace.daemon.state import State
 from tailrace.daemon.turns import Turns
 
@@ -43,7 +44,7 @@ class Loop:
     """Raised while a request was changing the state."""
 
     def __post_init__(self) -> None:
-        self.turns = Turns()
+        self.turns, self.shortcut = Turns(), Shortcut(self.state, frozen=self.settings.frozen)
         self.replays = [replay for replay in (self.replay, self.labels) if replay]
         self._pacer = Pacer(self.settings.batch_size, self.settings.rate)
         self._saving = self.settings.keeps_state and not self.settings.frozen

@@ -29,7 +29,7 @@ class Pacer:
         if seconds > 2 * target:
             self._size = max(min(self._size, rows) // 2, min(16, self._largest))
         elif seconds < 0.75 * target and rows >= self._size:
-            self._size = min(self._size * 2, self._largest)
+            self._size = min(self._size * (8 if seconds < target / 8 else 2), self._largest)
         if self._rate:  # A pause earns no burst afterwards.
             self._next_turn = max(self._next_turn, time.monotonic() - seconds - 0.1) + rows / self._rate
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tailrace.connectors.source import ConnectorError
+from tailrace.connectors.errors import ConnectorError
 from tailrace.daemon.board import Board
 from tailrace.daemon.errors import Failure
 from tailrace.daemon.loop import Loop

@@ -52,7 +52,8 @@ class Schema:
     """Models for whose sake a sample is rejected, where running out of room must not stop the run."""
     silent: bool = False
     _wanted: Wanted = field(default_factory=Wanted)
-    _basis: Any = None
+    basis: Any = None
+    """What `wanted` was last worked out from. It is replaced when that changes."""
 
     def match_spellings(self, columns: Iterable[str]) -> None:
         given = list(columns)
@@ -73,16 +74,18 @@ class Schema:
         """Always the same object, which is kept up to date as kinds are decided."""
         self._wanted.limits = self.limits
         # Each in one step, since a request may ask while the loop adds a kind.
-        basis = list(self.kinds.items()), {*self.trials, self.time}, self.spellings
-        if basis != self._basis:
+        basis = self.kinds.copy(), {*self.trials, self.time}, self.spellings
+        if basis != self.basis:
             kinds, unsettled, _ = basis
             spelled = {known: given for given, known in self.spellings.items()}
             names: defaultdict[str, list[str]] = defaultdict(list)
-            for name, kind in sorted(kinds, key=lambda entry: name_order(entry[1].known_as(entry[0]))):
+            for name, kind in sorted(
+                kinds.items(), key=lambda entry: name_order(entry[1].known_as(entry[0]))
+            ):
                 names[kind.name] += [] if name in unsettled else [spelled.get(name, name)]
             self._wanted.id, self._wanted.unused = spelled.get(self.id, self.id), frozenset(names["unused"])
             self._wanted.numbers, self._wanted.texts = tuple(names["number"]), tuple(names["category"])
-            self._basis = basis
+            self.basis = basis
         return self._wanted
 
     def features(self) -> list[str]:
@@ -98,7 +101,7 @@ class Schema:
     def rehearsal(self) -> Schema:
         """A copy to find faults with, which leaves this one as it is."""
         copies: Any = {name: dict(getattr(self, name)) for name in ("kinds", "classes", "trials")}
-        return replace(self, **copies, silent=True, _wanted=Wanted(), _basis=None)
+        return replace(self, **copies, silent=True, _wanted=Wanted(), basis=None)
 
     def for_labels(self) -> Schema:
         """For a source of late labels, whose other columns do not count."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tailrace.connectors.limits import Limits
 
 if TYPE_CHECKING:
-    from tailrace.connectors.source import ReadOptions
+    from tailrace.connectors.options import ReadOptions
 
 DEFAULT_ADDRESS = "127.0.0.1:8470"
 
@@ -108,7 +108,7 @@ def state_fields(address: str) -> dict[str, Any]:
 
 
 def read_options(settings: Settings) -> ReadOptions:
-    from tailrace.connectors.source import KafkaOptions, ReadOptions
+    from tailrace.connectors.options import KafkaOptions, ReadOptions
 
     return ReadOptions(
         label=settings.label or "label",

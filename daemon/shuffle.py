@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict
 from itertools import pairwise
 from typing import IO, Any, cast
 
@@ -105,7 +104,7 @@ class Shuffler:
 def _dump(rows: Rows) -> dict[str, Any]:
     return {
         "numbers": rows.numbers,
-        "samples": asdict(rows.samples),
+        "samples": rows.samples.dump(),
         "ids": rows.tags.ids.tolist() if rows.tags.ids.dtype == object else rows.tags.ids,
         "own": rows.tags.own,
         "rejects": list(rows.unusable.values()),

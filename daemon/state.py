@@ -8,7 +8,8 @@ from typing import Any
 from uuid import uuid4
 
 from tailrace import learners
-from tailrace.connectors.source import ImageFormat, Position
+from tailrace.connectors.options import ImageFormat
+from tailrace.connectors.source import Position
 from tailrace.daemon.errors import Failure
 from tailrace.daemon.join import LabelJoin
 from tailrace.daemon.receipts import Receipts

@@ -67,7 +67,9 @@ def values_of(cells: Cells, rows: Any) -> list[Any]:
     if cells.numbers is not None and cells.numbers.ndim > 1:
         return list(cells.numbers[rows])
     if cells.numbers is not None:
-        numbers = cells.numbers[rows].tolist()
+        numbers: list[Any] = cells.numbers[rows].tolist()
+        if not np.isnan(cells.numbers[rows]).any():
+            return numbers
         values = [
             number if number == number else value for number, value in zip(numbers, values, strict=True)
         ]
@@ -76,6 +78,10 @@ def values_of(cells: Cells, rows: Any) -> list[Any]:
 
 def survey(values: list[Any]) -> Kind | None:
     """The kind that suits most of the values, or None if all are missing."""
+    if set(map(type, values)) - {type(None)} == {float} and any(
+        value == value for value in values if value is not None
+    ):
+        return Kind("number")
     numbers: list[float] = []
     words: list[str] = []
     compounds: Counter[Kind] = Counter()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tailrace.connectors.kafka.shelf import Shelf
-from tailrace.connectors.source import KafkaOptions
+from tailrace.connectors.options import KafkaOptions
 from tailrace.daemon.errors import Failure
 from tailrace.daemon.packing import Damaged, seal, unseal
 from tailrace.daemon.store import Store

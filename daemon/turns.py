@@ -18,9 +18,16 @@ class Turns:
             self._lock.acquire()
         self._taken_at = time.monotonic()
 
-    def __exit__(self, *_: object) -> None:
+    def enter_if_free(self) -> bool:
+        """If so, `leave` must follow."""
+        return not self._gate.locked() and self._lock.acquire(blocking=False)
+
+    def leave(self) -> None:
         self._taken_at = None
         self._lock.release()
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
 
     def held_for(self) -> float:
         taken_at = self._taken_at

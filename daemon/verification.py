@@ -46,6 +46,9 @@ def verify_source(settings: Settings) -> dict[str, Any]:
     for model in state.models.values():
         members = model.learner.members.values() if isinstance(model.learner, Auto) else [model.learner]
         for name, learner in {own.name: own for own in members}.items():
+            if name not in oracles.ORACLES:
+                log.warning("%s has no counterpart to be checked against", name)
+                continue
             log.info("checking %s on %s rows", name, f"{len(data.labels):,}")
             comparisons += oracles.ORACLES[name](data, learner)
     comparisons += oracles.scores(data)

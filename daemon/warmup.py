@@ -11,7 +11,7 @@ from tailrace.daemon.state import State
 from tailrace.learners.scores import Scores
 
 
-def warm_up(state: State) -> None:
+def warm_up(state: State, *, served: bool) -> None:
     rows = [{"number": float(row), "text": "ab"[row % 2]} for row in range(40)]
     for model in state.models.values():
         stand_in = type(model.learner)(**model.learner.settings)
@@ -19,6 +19,8 @@ def warm_up(state: State) -> None:
         made = stand_in.process(samples)
         Scores().update(samples, made)
         made.confidence()
+        if served:
+            stand_in.predict_proba_one(rows[0])
     lift(b"{}", np.array([0]), np.array([2]), ("number",), ())
     if not gc.get_freeze_count():
         gc.freeze()  # What start-up made stays, so no collection walks it while a message waits.

@@ -46,7 +46,9 @@ class Axes:
         shape = self._shape(sizes)
         if old is not None and old.shape == shape:
             return old
-        array: NDArray[Any] = np.zeros(shape, self.dtype)
+        array: NDArray[Any] = (
+            _aligned_zeros(shape, self.dtype) if self.scratch else np.zeros(shape, self.dtype)
+        )
         if self.fill:
             array.fill(self.fill)
         if old is not None and old.size:
@@ -59,6 +61,15 @@ class Axes:
         if len(self.each) > 1:
             return itemgetter(*self.each)
         return (lambda sizes: (sizes[self.each[0]],)) if self.each else lambda sizes: (1,)
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+    """A long array begins on a cache line, since a vector that straddles two takes twice as long to load."""
+    if (count := math.prod(shape)) < 128:
+        return np.zeros(shape, dtype)
+    cells: NDArray[Any] = np.zeros(count + 64, dtype)
+    start = -cells.ctypes.data % 64 // cells.itemsize
+    return cells[start : start + count].reshape(shape)
 
 
 @lru_cache(maxsize=256)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from tailrace.learners.arrays import Floats
 from tailrace.learners.compiled import step, view_step
 from tailrace.learners.lanes import LANES, fma, load, store
@@ -69,10 +71,12 @@ def whiten_lanes(packed: Floats, size: int, z: Floats) -> None:
         reduced = i if i + 4 <= len(z) else 0
         if reduced:
             a, b, c, d = load(z[i]), load(z[i + 1]), load(z[i + 2]), load(z[i + 3])
+            at = i
             for k in range(i):
-                known, column = load(z[k]), factor_column(packed, k, size)[i:]
-                a, b = fma(-column[0], known, a), fma(-column[1], known, b)
-                c, d = fma(-column[2], known, c), fma(-column[3], known, d)
+                known = load(z[np.uint64(k)])
+                a, b = fma(-_cell(packed, at), known, a), fma(-_cell(packed, at + 1), known, b)
+                c, d = fma(-_cell(packed, at + 2), known, c), fma(-_cell(packed, at + 3), known, d)
+                at += size - k - 1
             store(z[i], a), store(z[i + 1], b), store(z[i + 2], c), store(z[i + 3], d)
         for j in range(i, min(i + 4, len(z))):
             _reduce(packed, size, z, j, reduced)
@@ -81,10 +85,15 @@ def whiten_lanes(packed: Floats, size: int, z: Floats) -> None:
 
 @step
 def _reduce(packed: Floats, size: int, z: Floats, i: int, first: int) -> None:
-    rest = load(z[i])
+    rest, at = load(z[i]), first * size - (first * (first + 1) >> 1) + i
     for k in range(first, i):
-        rest = fma(-factor_column(packed, k, size)[i], load(z[k]), rest)
+        rest, at = fma(-_cell(packed, at), load(z[np.uint64(k)]), rest), at + size - k - 1
     store(z[i], rest)
+
+
+@step
+def _cell(packed: Floats, at: int) -> float:
+    return float(packed[np.uint64(at)])  # Unsigned, so that the index needs no check of its sign.
 
 
 @step

@@ -46,7 +46,7 @@ def about(sums: Comoments, c: int, seen: Floats, shift: Floats) -> tuple[Floats,
 
 @view_step
 def product_row(products: Floats, i: int) -> Floats:
-    start = i * (i + 1) // 2
+    start = i * (i + 1) >> 1
     return products[start : start + i + 1]
 
 

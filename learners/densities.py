@@ -9,7 +9,7 @@ import numpy as np
 
 from tailrace.learners.arrays import Axes, Flags, Floats, Ints
 from tailrace.learners.cholesky import whiten, whiten_lanes
-from tailrace.learners.compiled import step
+from tailrace.learners.compiled import kernel, step
 from tailrace.learners.gaussians import LOG_TAU
 from tailrace.learners.lanes import LANES, fma, load, store
 from tailrace.learners.moments import add_multiple, dot
@@ -39,6 +39,9 @@ class Bench(NamedTuple):
     squares: Annotated[Floats, Axes("lane", scratch=True)]
     residual: Annotated[Floats, Axes("number", scratch=True)]
     directions: Annotated[Floats, Axes("number number", scratch=True)]
+    last_row: Annotated[Floats, Axes("number", fill=math.nan, scratch=True)]
+    """The last that came alone, which is likely to come again with its label."""
+    last_scores: Annotated[Floats, Axes("class", scratch=True)]
 
 
 @step
@@ -51,6 +54,21 @@ def has_gaps(x: Floats) -> bool:
 
 @step
 def log_densities(fit: Fit, bench: Bench, numbers: Floats, scores: Floats) -> None:
+    """After a change to the fit, `last_row` must be set to NaN."""
+    if len(numbers) > 1 or not numbers.size:
+        _score_block(fit, bench, numbers, scores)
+        return
+    same = True
+    for j in range(len(bench.last_row)):
+        same, bench.last_row[j] = same & (bench.last_row[j] == numbers[0, j]), numbers[0, j]
+    if not same:
+        _score_block(fit, bench, numbers, scores)
+    for c in range(len(bench.last_scores)):
+        scores[0, c] = bench.last_scores[c] = bench.last_scores[c] if same else scores[0, c]
+
+
+@kernel
+def _score_block(fit: Fit, bench: Bench, numbers: Floats, scores: Floats) -> None:
     """A row gets the same bits in a lane as alone."""
     whole, used = 0, 0
     for j in range(len(fit.used)):

@@ -38,6 +38,7 @@ class Workspace(NamedTuple):
     scales: Annotated[Floats, Axes("number", scratch=True)]
     floors: Annotated[Floats, Axes("number", scratch=True)]
     weights: Annotated[Floats, Axes("number", scratch=True)]
+    extras: Annotated[Floats, Axes("number", scratch=True)]
     shared: Annotated[Flags, Axes("number", np.bool_, scratch=True)]
     upcoming: Annotated[Floats, Axes("class", scratch=True)]
     bench: Bench
@@ -217,7 +218,8 @@ def _next_block(state: FullState, numbers: Floats, labels: Codes, start: int) ->
     """Where the rows that share the present fit end, and whether a refresh is then due.
 
     A scheduled model refreshes when its samples have grown by a quarter or by four for each feature, which
-    keeps factorising cheaper than scoring, and when one class has grown fourfold.
+    keeps factorising cheaper than scoring, and when one class has grown fourfold; but not before there is a
+    new sample for every sixteen features, unless a class has no density yet.
     """
     size, upcoming, fitted = len(state.fit.used), state.work.upcoming, state.fit.samples
     then, now = 0.0, 0.0
@@ -233,7 +235,8 @@ def _next_block(state: FullState, numbers: Floats, labels: Codes, start: int) ->
                 return row, False
             upcoming[c] += 1
             now += 1
-            if not state.scheduled or now - then >= min(then / 4, 4 * size) or upcoming[c] >= 4 * fitted[c]:
+            grown = now - then >= min(then / 4, 4 * size) or upcoming[c] >= 4 * fitted[c]
+            if not state.scheduled or not fitted[c] or (grown and now - then >= size // 16):
                 return row + 1, True
     return stop, False
 
@@ -241,6 +244,7 @@ def _next_block(state: FullState, numbers: Floats, labels: Codes, start: int) ->
 @kernel
 def _refresh(state: FullState) -> None:
     fit, work, overall = state.fit, state.work, state.moments.overall
+    work.bench.last_row[:] = math.nan
     scale_variances(overall, work.scales)
     for j in range(len(fit.used)):
         fit.used[j] = work.scales[j] > 0
@@ -262,15 +266,20 @@ def _smoothed_covariance(state: FullState, c: int) -> None:
         pull = 0.0 if work.shared[i] else _pull(state.smoothing, count[i] / state.counts.unit[0], size)
         freedom = count[i] - state.spent
         work.weights[i] = math.sqrt((1.0 - pull) / freedom) if fit.used[i] and freedom > 0 else 0.0
-        products = product_row(state.sums.products[c], i)
-        for j in range(i + 1):
-            factor_column(fit.factor[c], j, size)[i] = products[j] * work.weights[i] * work.weights[j]
         extra = state.smoothing * work.scales[i] if work.shared[i] else pull * moments.pooled[i]
         fit.mean[c, i] = moments.mean[c, i]
         if count[i] == 0:
             fit.mean[c, i] = moments.overall.mean[i]
             extra += (1.0 - pull) * moments.overall.variance[i]
-        factor_column(fit.factor[c], i, size)[i] += extra * fit.used[i]
+        work.extras[i] = extra * fit.used[i]
+    for first in range(0, size, 8):  # In strips, since rows become columns.
+        for j in range(min(first + 8, size)):
+            column = factor_column(fit.factor[c], j, size)
+            for i in range(max(first, j), min(first + 8, size)):
+                product = product_row(state.sums.products[c], i)[np.uint64(j)]
+                column[np.uint64(i)] = product * work.weights[np.uint64(i)] * work.weights[np.uint64(j)]
+    for i in range(size):
+        factor_column(fit.factor[c], i, size)[i] += work.extras[i]
 
 
 @step

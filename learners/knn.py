@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta
@@ -19,13 +19,15 @@ from tailrace.learners.samples import MISSING
 from tailrace.learners.shortlist import bound_terms
 from tailrace.learners.sketch import Sketch, catch_up, set_bounds
 from tailrace.learners.tables import Table
+from tailrace.learners.threads import share
 
 _WINDOWS_A_BLOCK = 3
 _NOBODY = np.iinfo(np.int64).max
 _AGE_BITS = (1 << 32) - 1
 _BAND = 192
 _LANES = 64
-_WORTH_A_PRODUCT = 32, 24  # Queries and numbers. With fewer of either, the sketch is quicker.
+# Below these, the sketch is quicker than a matrix product, which pays twice for gaps and ignores categories.
+_FEWEST_QUERIES, _FEWEST_NUMBERS, _FEWEST_UNTIDY_NUMBERS = 32, 12, 100
 _BOUNDS_AT_ONCE = 1 << 24
 
 
@@ -91,7 +93,7 @@ class KNN(NumericLearner[Window]):
         return (self.encoding.number_count + len(self.encoding.slots) + 8) * len(self.state.labels) // 8
 
     def _run(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
-        if len(scores) < _WORTH_A_PRODUCT[0] or numbers.shape[1] < _WORTH_A_PRODUCT[1]:
+        if len(scores) < _FEWEST_QUERIES or not self._suits_a_product():
             super()._run(numbers, slots, labels, scores)
             return
         start = 0
@@ -114,12 +116,33 @@ class KNN(NumericLearner[Window]):
         # Each band of queries meets only the candidates that are in the window while it lasts.
         queries, candidates = terms
         stride = max(min(len(state.labels) // 8, _BOUNDS_AT_ONCE // len(state.labels)), _BAND)
-        for start in range(0, len(labels), stride):
-            band = slice(start, start + stride)
+
+        def search(model: KNN, band: slice) -> None:
             arrived = len(window) + int(state.learned[0]) - before
             joining = np.count_nonzero(labels[band] != MISSING)
             bounds = queries[band] @ candidates[max(arrived - self.window, 0) : arrived + joining].T
-            _within_bounds(state, numbers[band], slots[band], labels[band], scores[band], bounds)
+            _within_bounds(model.state, numbers[band], slots[band], labels[band], scores[band], bounds)
+
+        if len(window) > 2 * len(labels) and len(candidates) == len(window):
+            pieces = super()._pieces(len(labels))
+        else:
+            pieces = [(self, 0, len(labels))]
+
+        def search_piece(piece: tuple[KNN, int, int]) -> None:
+            model, first, stop = piece
+            for start in range(first, stop, stride):
+                search(model, slice(start, min(start + stride, stop)))
+
+        share(search_piece, pieces)
+
+    def _pieces(self, rows: int) -> list[tuple[Self, int, int]]:
+        """A large window's terms are worked out once, and the queries are shared out after that."""
+        large = self._suits_a_product() and len(self.state.labels) > 2 * rows
+        return [(self, 0, rows)] if large else super()._pieces(rows)
+
+    def _suits_a_product(self) -> bool:
+        untidy = self.encoding.slots or (self.state.moments.seen < self.state.learned[0]).any()
+        return self.encoding.number_count >= (_FEWEST_UNTIDY_NUMBERS if untidy else _FEWEST_NUMBERS)
 
     def _absorb(self, parts: list[Part]) -> None:
         """The window takes the newest samples of each part by turns."""

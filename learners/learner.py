@@ -29,12 +29,18 @@ from tailrace.learners.single import (
     unpinned,
 )
 
+LEARNERS: dict[str, type[Learner[Any]]] = {}
 _SCORES_AT_ONCE = 1 << 20
 
 
 @dataclass(eq=False, kw_only=True)
 class Learner(Engine[State]):
     """A classifier that learns one sample at a time. A subclass adds settings, a state and a kernel."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" in vars(cls):
+            LEARNERS[cls.name] = cls
 
     def __post_init__(self) -> None:
         self._take: Take = unpinned
@@ -63,12 +69,19 @@ class Learner(Engine[State]):
         return self.encoding.classes[best] if self.learned else None
 
     def predict_proba_one(self, x: Mapping[Any, Any]) -> dict[Label, float]:
-        model = self if self._streaming else self._frozen()
-        if model._finished(model._take(x, None), x, None) >= 0:
-            normalise(probabilities := model._row.scores[0], self.logarithmic)
+        if made := self.predict_familiar(x, frozen=not self._streaming):
+            probabilities = made[1]
         else:
-            probabilities = self.process(self.read([x]), learn=self._streaming).probabilities[0]
-        return dict(zip(self.encoding.classes, probabilities.tolist(), strict=True))
+            probabilities = self.process(self.read([x]), learn=self._streaming).probabilities[0].tolist()
+        return dict(zip(self.encoding.classes, probabilities, strict=True))
+
+    def predict_familiar(self, x: Mapping[Any, Any], *, frozen: bool) -> tuple[int, list[float]] | None:
+        """The chosen class and all probabilities, in the encoding's order. None if `process` is needed."""
+        model = self._frozen() if frozen else self
+        if (best := model._take(x, None)) < 0 and (best := model._finished(best, x, None)) < 0:
+            return None
+        normalise(probabilities := model._row.scores[0], self.logarithmic)
+        return best, probabilities.tolist()
 
     @property
     def _row(self) -> SingleRow:

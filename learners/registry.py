@@ -6,27 +6,8 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from tailrace.learners.auto import Auto
-from tailrace.learners.categorical_nb import CategoricalNB
-from tailrace.learners.gaussian_bayes import GaussianBayes
-from tailrace.learners.gaussian_nb import GaussianNB
-from tailrace.learners.hoeffding_tree import HoeffdingTree
-from tailrace.learners.knn import KNN
-from tailrace.learners.learner import Learner
-from tailrace.learners.perceptron import Perceptron
-from tailrace.learners.softmax import Softmax
+from tailrace.learners.learner import LEARNERS, Learner
 
-_KINDS: list[type[Learner[Any]]] = [
-    Auto,
-    GaussianNB,
-    GaussianBayes,
-    CategoricalNB,
-    Perceptron,
-    KNN,
-    Softmax,
-    HoeffdingTree,
-]
-LEARNERS = {kind.name: kind for kind in _KINDS}
 DEFAULT_LEARNER = "auto"
 
 
@@ -34,7 +15,7 @@ def create(spec: str) -> Learner[Any]:
     """A new model from `name` or `name:key=value,...`. Raises ValueError for a wrong spec."""
     name, _, options = (part.strip() for part in spec.partition(":"))
     if name not in LEARNERS:
-        raise ValueError(f"there is no learner {name!r}. {suggestion(name, LEARNERS, 'learners')}")
+        raise ValueError(f"there is no learner {name!r}. {suggestion(name, sorted(LEARNERS), 'learners')}")
     known = LEARNERS[name]().settings
     settings: dict[str, Any] = {}
     for option in filter(None, options.split(",")):

@@ -39,6 +39,9 @@ class Samples:
         numbers, codes, labels = self.numbers[rows], self.codes[rows], self.labels[rows]
         return Samples(self.widths, numbers, self.columns, codes, self.categories, labels, self.classes)
 
+    def dump(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
     def labelled(self) -> int:
         return int(np.count_nonzero(self.labels != MISSING))
 

@@ -20,6 +20,7 @@ from tailrace.learners.compiled import kernel, sum_step
 from tailrace.learners.metric import Query, aim
 from tailrace.learners.moments import Moments, observe_row
 from tailrace.learners.samples import MISSING
+from tailrace.learners.threads import WORTH_SHARING, share
 
 _NARROW = 64  # Up to here, columns are cheap and neighbours are close, so nothing is approximated.
 _STEADY = 1.02
@@ -67,7 +68,7 @@ def bound_terms(
     rows, wide = len(numbers), numbers.shape[1] > _NARROW
     features = _telling_features(query, moments) if wide else np.arange(numbers.shape[1])
     gappy = np.flatnonzero(((moments.seen < learned) | np.isnan(numbers.sum(axis=0)))[features])
-    metrics = rows if query.standardise or len(gappy) else 1
+    metrics = rows if len(gappy) or (query.standardise and (labels != MISSING).any()) else 1
     weights, expected = np.empty((metrics, len(features))), np.empty((metrics, len(gappy)))
     block = Block(numbers, features, gappy, weights, expected)
     lightest, heaviest = np.full(len(features), np.inf), np.zeros(len(features))
@@ -85,7 +86,14 @@ def bound_terms(
     candidates = len(window) + int(np.count_nonzero(labels != MISSING))
     # The spare row takes the candidate terms of queries that have no label.
     left, right = np.empty((rows, terms), np.float32), np.empty((candidates + 1, terms), np.float32)
-    in_range = _fill_terms(block, frame, window, learned, labels, left, right)
+    fits = []
+
+    def fill(ages: range) -> None:
+        fits.append(_window_terms(block, frame, window, learned + ages.start, right[ages.start : ages.stop]))
+
+    ages = range(len(window))
+    share(fill, [ages[at : at + 512] for at in ages[::512]], worth_it=right.size > 8 * WORTH_SHARING)
+    in_range = all(fits) and _block_terms(block, frame, labels, left, right[len(window) :])
     return (left, right[:candidates]) if in_range else None
 
 
@@ -95,7 +103,8 @@ def _telling_features(query: Query, moments: Moments) -> Ints:
     shares = query.weights * moments.variance
     ordered = np.sort(shares)
     running = np.cumsum(ordered)
-    return np.flatnonzero(shares >= ordered[np.searchsorted(running, _NEGLIGIBLE * running[-1])])
+    faint = ordered[np.searchsorted(running, _NEGLIGIBLE * running[-1])]
+    return np.flatnonzero(shares >= min(faint, shares.mean() / 2))  # Among equals, each one counts.
 
 
 @kernel
@@ -123,13 +132,17 @@ def _rehearse(
 
 
 @kernel
-def _fill_terms(
-    block: Block, frame: Frame, window: Floats, learned: int, labels: Codes, left: Singles, right: Singles
-) -> bool:
+def _window_terms(block: Block, frame: Frame, window: Floats, first: int, right: Singles) -> bool:
     """Returns whether every term is small enough for float32."""
-    in_range, candidate = True, len(window)
-    for age in range(len(window)):
-        in_range &= _candidate_terms(block, frame, window[(learned + age) % len(window)], right[age])
+    in_range = True
+    for age in range(len(right)):
+        in_range &= _candidate_terms(block, frame, window[(first + age) % len(window)], right[age])
+    return in_range
+
+
+@kernel
+def _block_terms(block: Block, frame: Frame, labels: Codes, left: Singles, right: Singles) -> bool:
+    in_range, candidate = True, 0
     for row in range(len(left)):
         in_range &= _candidate_terms(block, frame, block.numbers[row], right[candidate])
         in_range &= _query_terms(block, frame, row, right[candidate], left[row])

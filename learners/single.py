@@ -71,8 +71,9 @@ class SingleRow:
 
     def __init__(self, encoding: Encoding) -> None:
         self._encoding, self._tables = encoding, list(encoding.slots.values())
-        plain = [name for name, width in encoding.widths.items() if not width]
-        self._names = [*plain, *encoding.slots, *(name for name, width in encoding.widths.items() if width)]
+        plain = [name for name, width in encoding.widths.items() if not width and name not in encoding.slots]
+        vectors = [name for name, width in encoding.widths.items() if width and name not in encoding.slots]
+        self._names = [*plain, *encoding.slots, *vectors]
         self._keys: list[Any] = list(self._names)
         self._codes: list[dict[Any, int]] = [{} for _ in range(2 * len(self._tables) + 2)]
         self.numbers = np.empty((1, encoding.number_count))

@@ -1,10 +1,14 @@
 """Brokers on loopback, for the tests and the benchmarks."""
 
 import ctypes
+import json
 import os
 import socket
 import subprocess
+import threading
 import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 from pathlib import Path
 from uuid import uuid4
@@ -159,3 +163,23 @@ class Mock(Broker):
     def stop(self):
         self._call("mock_cluster_destroy", self._cluster)
         self._call("destroy", self._handle)
+
+
+@contextmanager
+def schema_registry(schemas):
+    """Its address. It only serves these schemas, by id."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            found = schemas.get(self.path.partition("?")[0].removeprefix("/schemas/ids/"))
+            self.send_response(200 if found else 404)
+            self.end_headers()
+            self.wfile.write(json.dumps(found or {"error_code": 40403, "message": "Not found"}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

@@ -12,7 +12,8 @@ from support import ROOT
 
 from tailrace.connectors.kafka.seam import Fetched
 from tailrace.connectors.kafka.values import ValueDecoder
-from tailrace.connectors.source import Batch, Origin, ReadOptions
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import Batch, Origin
 from tailrace.connectors.tags import row_numbers
 from tailrace.daemon.packing import seal, unseal
 from tailrace.daemon.rows import read_rows

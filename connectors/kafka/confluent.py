@@ -12,6 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.kafka.seam import (
     SESSION_MS,
     TIMEOUT,
@@ -23,7 +24,6 @@ from tailrace.connectors.kafka.seam import (
     Unreachable,
 )
 from tailrace.connectors.records import Messages
-from tailrace.connectors.source import ConnectorError
 
 # Without a logger, librdkafka prints its fatal errors, which also come as exceptions.
 _UNHEARD = logging.getLogger("librdkafka")

@@ -13,6 +13,7 @@ import msgspec
 from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.admin import ConfigResource
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.kafka.seam import (
     SESSION_MS,
     TIMEOUT,
@@ -24,7 +25,6 @@ from tailrace.connectors.kafka.seam import (
     Unreachable,
 )
 from tailrace.connectors.records import Messages
-from tailrace.connectors.source import ConnectorError
 
 _MILLISECONDS = int(TIMEOUT * 1000)
 _FOREVER = 2**31 - 1

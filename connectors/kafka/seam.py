@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
+from tailrace.connectors.errors import ConnectorError
+from tailrace.connectors.options import KafkaOptions
 from tailrace.connectors.records import Messages
-from tailrace.connectors.source import ConnectorError, Headers, KafkaOptions
+from tailrace.connectors.source import Headers
 
 TIMEOUT = 5.0
 """For one request. Whoever calls decides whether to try again."""

@@ -10,10 +10,11 @@ from contextlib import closing
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.kafka.seam import TIMEOUT, OutOfRange, Unreachable, connect, parse_address
 from tailrace.connectors.kafka.sink import Publisher, TransactionalPublisher
+from tailrace.connectors.options import KafkaOptions
 from tailrace.connectors.records import Messages
-from tailrace.connectors.source import ConnectorError, KafkaOptions
 
 CHUNK = 900_000
 _SLOTS = 3

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.kafka.seam import Aborted, Offsets, Unreachable, connect, parse_address
+from tailrace.connectors.options import KafkaOptions
 from tailrace.connectors.records import Messages, Records
 from tailrace.connectors.sinks import Sink
-from tailrace.connectors.source import ConnectorError, KafkaOptions, Position
+from tailrace.connectors.source import Position
 
 _TRANSACTION_SECONDS = 0.05
 _SLOW = 5.0

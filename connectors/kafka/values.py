@@ -9,15 +9,16 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
+from tailrace.connectors.kafka.registry import FRAME, Registry
 from tailrace.connectors.kafka.seam import Fetched, registry_properties
 from tailrace.connectors.kafka.uniform import UniformDecoder
 from tailrace.connectors.objects import Decoded, columns_of, decode_objects, json_columns
-from tailrace.connectors.source import Column, ReadOptions, Wanted
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import Column, Wanted
 
 _IMAGES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"BM", b"RIFF", b"II*\0", b"MM\0*", b"P5", b"P6")
 _MSGPACK_MAPS = {*range(0x80, 0x90), 0xDE, 0xDF}
 _MSGPACK = msgspec.msgpack.Decoder(dict[str, Any])
-_FRAME = 5  # A zero byte and the schema's id.
 
 
 class ValueDecoder:
@@ -26,8 +27,6 @@ class ValueDecoder:
         self._msgpack = UniformDecoder()
         self._registry: Callable[[bytes], dict[str, Any] | None] | None = None
         if properties := registry_properties(options.kafka):
-            from tailrace.connectors.kafka.registry import Registry
-
             self._registry = Registry(properties).decode
 
     def columns(self, fetched: Fetched, wanted: Wanted) -> Decoded:
@@ -79,14 +78,14 @@ class ValueDecoder:
                 return _MSGPACK.decode(value)
             except (msgspec.DecodeError, RecursionError, TypeError) as error:
                 raise ValueError(f"bad msgpack: {error}") from None
-        if value[0] == 0 and len(value) > _FRAME:
+        if value[0] == 0 and len(value) > FRAME:
             if self._registry and (record := self._registry(value)) is not None:
                 return record
-            if not self._registry and not value[_FRAME:].lstrip().startswith(b"{"):
+            if not self._registry and not value[FRAME:].lstrip().startswith(b"{"):
                 raise ValueError(
                     "framed by a Schema Registry and not JSON: set the Kafka property schema.registry.url"
                 )
-            return value[_FRAME:]
+            return value[FRAME:]
         return value.removeprefix(b"\xef\xbb\xbf")
 
     def _image(

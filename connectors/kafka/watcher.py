@@ -6,8 +6,8 @@ import logging
 import threading
 from contextlib import suppress
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.kafka.seam import Client, Consumer, Offsets, Topic, Unreachable
-from tailrace.connectors.source import ConnectorError
 
 _EVERY = 2.0
 

@@ -6,9 +6,9 @@ import hmac
 import ipaddress
 from base64 import b64decode
 from contextlib import suppress
+from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tailrace.daemon.intake import Refusal
@@ -23,16 +23,20 @@ class Guard:
         self._app, self._token, self._local_name = app, token and token.strip().encode(), local_name
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(scope, Headers(scope=scope))
+        refusal = self._refusal(
+            scope, {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"][::-1]}
+        )
         await (refused(refusal) if refusal else self._app)(scope, receive, send)
 
-    def _refusal(self, scope: Scope, headers: Headers) -> Refusal | None:
-        host, known = headers.get("host", ""), self._has_token(headers)
+    def _refusal(self, scope: Scope, headers: dict[str, str]) -> Refusal | None:
+        host, known = headers.get("host", ""), bool(self._token) and self._has_token(headers)
         if headers.get("origin", f"//{host}").partition("//")[2] != host:
             return Refusal(403, "requests from other sites are refused")
         if self._token and not known and scope["path"] not in OPEN_PATHS:
             return Refusal(401, "send the token as `Authorization: Bearer TOKEN`, or as the password")
-        if self._local_name and not known and not self._is_local(host):  # As after DNS rebinding.
+        if (
+            self._local_name and not known and not _is_local(host, self._local_name)
+        ):  # As after DNS rebinding.
             return Refusal(403, "without a token, only requests to localhost are answered")
         if (
             scope["method"] == "POST"
@@ -41,16 +45,18 @@ class Guard:
             return Refusal(415, "send the header `Content-Type: application/json`")
         return None
 
-    def _has_token(self, headers: Headers) -> bool:
+    def _has_token(self, headers: dict[str, str]) -> bool:
         scheme, _, credentials = headers.get("authorization", "").partition(" ")
         given = credentials.strip().encode("latin-1")
         with suppress(ValueError):
             given = b64decode(given).partition(b":")[2] if scheme.lower() == "basic" else given
-            return bool(self._token) and hmac.compare_digest(given, self._token or b"")
+            return hmac.compare_digest(given, self._token or b"")
         return False
 
-    def _is_local(self, host: str) -> bool:
-        with suppress(ValueError):
-            name = urlsplit(f"//{host}").hostname or "localhost"
-            return name in ("localhost", self._local_name) or ipaddress.ip_address(name).is_loopback
-        return False
+
+@lru_cache(maxsize=16)
+def _is_local(host: str, local_name: str) -> bool:
+    with suppress(ValueError):
+        name = urlsplit(f"//{host}").hostname or "localhost"
+        return name in ("localhost", local_name) or ipaddress.ip_address(name).is_loopback
+    return False

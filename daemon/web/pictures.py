@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from tailrace import learners
-from tailrace.connectors.source import ImageFormat
+from tailrace.connectors.options import ImageFormat
 from tailrace.daemon.loop import Loop
 from tailrace.learners.arrays import Floats
 from tailrace.learners.tables import Table

@@ -29,5 +29,10 @@ def json_reply(value: Any, status: int = 200) -> Response:
     return reply(encode(value), "application/json", status)
 
 
+def posted_reply(value: Any) -> Response:
+    """No browser shows or keeps the reply to a POST of JSON, and each header costs a client microseconds."""
+    return Response(encode(value), media_type="application/json")
+
+
 def refused(refusal: Refusal) -> Response:
     return json_reply({"error": str(refusal), "errors": refusal.errors}, refusal.status)

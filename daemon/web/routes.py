@@ -15,12 +15,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tailrace.connectors.limits import Limits
-from tailrace.connectors.objects import is_array
 from tailrace.daemon.board import Board
-from tailrace.daemon.intake import Intake, Refusal
+from tailrace.daemon.intake import Refusal
 from tailrace.daemon.loop import Loop
 from tailrace.daemon.web import assets
+from tailrace.daemon.web.api import Api
 from tailrace.daemon.web.metrics import registry_for
 from tailrace.daemon.web.openapi import description
 from tailrace.daemon.web.pictures import Gallery
@@ -28,7 +27,6 @@ from tailrace.daemon.web.replies import json_reply, refused, reply
 from tailrace.daemon.web.status import status_of
 
 _STUCK_SECONDS = 120
-_START_SECONDS = 120
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -37,35 +35,11 @@ log = logging.getLogger("tailrace")
 
 def application(board: Board) -> Starlette:
     registry, gallery = registry_for(board), Gallery()
-    # Apart, so that lessons which wait for a stalled sink hold up nothing else.
-    lessons, questions, views = (ThreadPoolExecutor(size, "request") for size in (8, 2, 3))
-
-    async def running() -> Loop:
-        for _ in range(_START_SECONDS * 20):
-            if board.ready.is_set() and board.loops:
-                return board.loops[0]
-            await asyncio.sleep(0.05)
-        raise Refusal(503, "the daemon is still starting")
-
-    def samples(pool: ThreadPoolExecutor, method: Callable[..., list[Any]]) -> Handler:
-        async def handle(request: Request) -> Response:
-            loop = await running()
-            body = await _body(request, loop.settings.limits)
-            asked = request.query_params.get("proba", str(loop.settings.proba)).lower()
-            if asked not in ("true", "false", "1", "0", ""):
-                raise Refusal(400, "proba is true or false")
-
-            def work() -> Response:
-                records = method(Intake(loop), body, proba=asked not in ("false", "0"))
-                return json_reply(records if is_array(body) else records[0])
-
-            return await asyncio.wrap_future(pool.submit(work))
-
-        return handle
+    api, views = Api(board), ThreadPoolExecutor(3, "request")
 
     def view(make: Callable[[Loop], Any]) -> Handler:
         async def handle(request: Request) -> Response:
-            loop = await running()
+            loop = await api.running()
             return await asyncio.wrap_future(views.submit(lambda: json_reply(make(loop))))
 
         return handle
@@ -91,8 +65,8 @@ def application(board: Board) -> Starlette:
         return board.ready.is_set() and not any(loop.stopping for loop in board.loops)
 
     routes = [
-        Route("/v1/predict", samples(questions, Intake.predict), methods=["POST"]),
-        Route("/v1/learn", samples(lessons, Intake.learn), methods=["POST"]),
+        Route("/v1/predict", api.predict, methods=["POST"]),
+        Route("/v1/learn", api.learn, methods=["POST"]),
         Route("/metrics", fixed(lambda: generate_latest(registry), CONTENT_TYPE_PLAIN_0_0_4)),
         Route("/healthz", probe(turning, "stuck in a batch")),
         Route("/readyz", probe(ready, "starting or stopping")),
@@ -107,18 +81,6 @@ def application(board: Board) -> Starlette:
         routes=routes,
         exception_handlers=dict.fromkeys([Refusal, HTTPException, ClientDisconnect, Exception], _on_error),
     )
-
-
-async def _body(request: Request, limits: Limits) -> bytes:
-    too_large = Refusal(413, f"the body is {limits.past('message')}")
-    if int(request.headers.get("content-length", 0)) > limits.message:
-        raise too_large
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > limits.message:
-            raise too_large
-    return bytes(body).removeprefix(b"\xef\xbb\xbf").lstrip()
 
 
 async def _on_error(request: Request, error: Exception) -> Response:

@@ -57,6 +57,7 @@ def serving(board: Board, address: str | None, token: str | None) -> Iterator[No
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            date_header=False,
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
     )

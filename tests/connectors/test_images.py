@@ -5,7 +5,7 @@ from support import read_lines, write_idx
 
 from tailrace.connectors import pixels
 from tailrace.connectors.limits import Limits
-from tailrace.connectors.source import ImageFormat
+from tailrace.connectors.options import ImageFormat
 
 
 def save(path, shade, size=(8, 8), mode="L"):

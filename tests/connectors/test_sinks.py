@@ -6,9 +6,10 @@ import json
 import pytest
 from support import read_lines, write_records
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.records import Reject, Rejects
 from tailrace.connectors.registry import open_sink
-from tailrace.connectors.source import ConnectorError, Origin
+from tailrace.connectors.source import Origin
 
 
 def note(text):

@@ -8,8 +8,9 @@ from PIL import Image
 from support import write_idx, write_records
 
 from tailrace.connectors import delimited, images, json_lines, parquet, streams
+from tailrace.connectors.options import ReadOptions
 from tailrace.connectors.registry import open_source
-from tailrace.connectors.source import Encoded, ReadOptions, Wanted
+from tailrace.connectors.source import Encoded, Wanted
 from tailrace.daemon.survey import values_of
 from tailrace.learners.columns import Cells
 

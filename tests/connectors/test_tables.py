@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from support import read_lines
 
 from tailrace.connectors.delimited import Delimited
-from tailrace.connectors.source import ReadOptions, Wanted
+from tailrace.connectors.options import ReadOptions
+from tailrace.connectors.source import Wanted
 from tailrace.connectors.splitting import split
 from tailrace.daemon.survey import values_of
 from tailrace.learners.columns import Cells

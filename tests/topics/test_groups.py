@@ -13,9 +13,10 @@ from brokers import name_of, until
 from daemons import Daemon
 from support import awkward_stream, read_lines, write_records
 
+from tailrace.connectors.errors import ConnectorError
 from tailrace.connectors.kafka import shelf
 from tailrace.connectors.kafka.shelf import Shelf
-from tailrace.connectors.source import ConnectorError, KafkaOptions
+from tailrace.connectors.options import KafkaOptions
 
 BAYES = [f"--learner={name}" for name in ("gaussian-nb", "gaussian-bayes", "categorical-nb")]
 

@@ -2,12 +2,10 @@
 
 import io
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import fastavro
 import pytest
-from brokers import free_port
+from brokers import free_port, schema_registry
 from PIL import Image
 from support import CASES, read_lines, saved_models, write_records
 
@@ -24,24 +22,11 @@ AVRO = {"type": "record", "name": "Sample", "fields": FIELDS}
 SCHEMAS = {"1": {"schema": json.dumps(AVRO)}, "2": {"schema": "{}", "schemaType": "JSON"}}
 
 
-class Registry(BaseHTTPRequestHandler):
-    def do_GET(self):
-        found = SCHEMAS.get(self.path.partition("?")[0].removeprefix("/schemas/ids/"))
-        self.send_response(200 if found else 404)
-        self.end_headers()
-        self.wfile.write(json.dumps(found or {"error_code": 40403, "message": "Schema not found"}).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def registry(monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), Registry) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("TAILRACE_KAFKA_SCHEMA_REGISTRY_URL", f"http://127.0.0.1:{server.server_port}")
+    with schema_registry(SCHEMAS) as url:
+        monkeypatch.setenv("TAILRACE_KAFKA_SCHEMA_REGISTRY_URL", url)
         yield
-        server.shutdown()
 
 
 def avro(record):

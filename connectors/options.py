@@ -1,0 +1,61 @@
+"""What the user and the state say about how to read and write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from tailrace.connectors.limits import Limits
+
+
+@dataclass
+class ImageFormat:
+    """How images become vectors. The first image settles what is None."""
+
+    mode: Literal["gray", "rgb"] | None = None
+    size: tuple[int, int] | None = None
+    normalize: Literal["none", "minmax"] | None = None
+
+
+@dataclass
+class KafkaOptions:
+    """Shared by all the topics of one run."""
+
+    client: str = "confluent-kafka"
+    properties: dict[str, str] = field(default_factory=dict, repr=False)
+    start: str | datetime | None = None
+    """Where a new topic is begun: "earliest", "latest" or a time."""
+    skip_gap: bool = False
+    exactly_once: bool = False
+    shard: int | None = None
+    """In a group: the one partition to read, of every topic."""
+    group: str | None = None
+    resume_from_group: bool = False
+    """For a run that saves no state of its own."""
+    acknowledge: Callable[[str, dict[int, int]], None] | None = None
+    """Takes a topic's offsets for the group, since only a member can commit them."""
+    state_id: str = ""
+    topics: list[str] = field(default_factory=list)
+    """Those that are being read."""
+    publishers: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class ReadOptions:
+    """The user's choices. A source works out what is None."""
+
+    label: str = "label"
+    format: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    limits: Limits = field(default_factory=Limits)
+    seed: int = 0
+    image: ImageFormat = field(default_factory=ImageFormat)
+    follow: bool = False
+    inbox: Path | None = None
+    kafka: KafkaOptions = field(default_factory=KafkaOptions)

@@ -1,0 +1,71 @@
+"""The two paths that take samples. Whatever must wait for a turn at the state runs on a worker thread."""
+
+from __future__ import annotations
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from tailrace.connectors.limits import Limits
+from tailrace.connectors.objects import is_array
+from tailrace.daemon.board import Board
+from tailrace.daemon.intake import Intake, Refusal
+from tailrace.daemon.loop import Loop
+from tailrace.daemon.web.replies import posted_reply
+
+_START_SECONDS = 120
+
+
+class Api:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        # Apart, so that lessons which wait for a stalled sink hold up nothing else.
+        self._lessons, self._questions = ThreadPoolExecutor(8, "request"), ThreadPoolExecutor(2, "request")
+
+    async def running(self) -> Loop:
+        for _ in range(_START_SECONDS * 20):
+            if self._board.ready.is_set() and (loops := self._board.loops):
+                return loops[0]
+            await asyncio.sleep(0.05)
+        raise Refusal(503, "the daemon is still starting")
+
+    async def predict(self, request: Request) -> Response:
+        intake, body, proba = await self._read(request)
+        if answer := intake.predict_at_once(body, proba=proba):
+            return posted_reply(answer)
+        return await asyncio.wrap_future(
+            self._questions.submit(lambda: _shaped(intake.predict(body, proba=proba), body))
+        )
+
+    async def learn(self, request: Request) -> Response:
+        intake, body, proba = await self._read(request)
+        return await asyncio.wrap_future(
+            self._lessons.submit(lambda: _shaped(intake.learn(body, proba=proba), body))
+        )
+
+    async def _read(self, request: Request) -> tuple[Intake, bytes, bool]:
+        loop = await self.running()
+        body, asked = await _body(request, loop.settings.limits), str(loop.settings.proba).lower()
+        if request.scope["query_string"]:
+            asked = request.query_params.get("proba", asked).lower()
+        if asked not in ("true", "false", "1", "0", ""):
+            raise Refusal(400, "proba is true or false")
+        return Intake(loop), body, asked not in ("false", "0")
+
+
+def _shaped(records: list[object], body: bytes) -> Response:
+    return posted_reply(records if is_array(body) else records[0])
+
+
+async def _body(request: Request, limits: Limits) -> bytes:
+    body, declared = bytearray(), int(request.headers.get("content-length", 0))
+    if declared <= limits.message:
+        async for part in request.stream():
+            body += part
+            if len(body) > limits.message:
+                break
+    if max(declared, len(body)) > limits.message:
+        raise Refusal(413, f"the body is {limits.past('message')}")
+    return bytes(body).removeprefix(b"\xef\xbb\xbf").lstrip()
