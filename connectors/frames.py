@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -51,7 +52,7 @@ def column_of(series: pl.Series, numeric: bool, decimal: str | None = None) -> C
     )
 
 
-def _dictionary(text: pl.Series) -> tuple[NDArray[np.int32], list[str]]:
+def _dictionary(text: pl.Series) -> tuple[NDArray[np.int32], list[Any]]:
     if len(text) < _WORTH_POLARS:
         cells = text.to_list()
         places = {cell: place for place, cell in enumerate(dict.fromkeys([None, *cells]), -1)}

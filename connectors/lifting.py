@@ -71,7 +71,7 @@ def lift(text: bytes, starts: Ints, ends: Ints, numbers: tuple[str, ...], texts:
     )
     _lift_all(np.frombuffer(text, np.uint8), starts, ends, keys, out)
     count = out.ends[0]
-    values = b"[%b]" % out.values[: max(out.ends[count + 1] - 1, 0)].data
+    values = b"[%b]" % out.values[: max(out.ends[count + 1] - 1, 0)].tobytes()
     return Lifted(out.numbers, codes, out.owners[:count], values)
 
 

@@ -6,20 +6,12 @@ from importlib import import_module
 from pathlib import Path
 
 from tailrace.connectors.errors import ConnectorError
+from tailrace.connectors.formats import FORMATS, JSON_SUFFIXES
 from tailrace.connectors.nothing import Nothing
 from tailrace.connectors.options import KafkaOptions, ReadOptions
-from tailrace.connectors.sinks import JSON_SUFFIXES, SEPARATORS, FileSink, PipeSink, Sink
+from tailrace.connectors.sinks import SEPARATORS, FileSink, PipeSink, Sink
 from tailrace.connectors.source import Source
 
-# Each format's module, class and suffixes. A module is imported only when its format is read.
-FORMATS = {
-    "csv": ("text", "TextSource", {".csv", ".tsv", ".tab", ".psv"}),
-    "jsonl": ("text", "TextSource", JSON_SUFFIXES),
-    "parquet": ("parquet", "ParquetSource", {".parquet", ".pq"}),
-    "excel": ("workbook", "WorkbookSource", {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}),
-    "idx": ("idx", "IdxSource", {".idx", "-ubyte"}),
-    "images": ("images", "ImageFolder", set()),
-}
 _UNREAD = {".zip", ".tar", ".tgz", ".npz", ".npy", ".bz2", ".xz", ".zst", ".pkl"}
 _SINGLE_IMAGES = {".jpg", ".jpeg", ".png"}
 
@@ -46,20 +38,18 @@ def open_source(address: str, options: ReadOptions) -> Source:
         if not (path and path.is_dir() and options.inbox.is_dir()):
             raise ConnectorError(f"--inbox needs both {options.inbox} and {address} to be folders that exist")
         return Inbox(path, options.inbox, options)
+    format = FORMATS[options.format or "csv"]
     if options.follow and options.format != "images":
         from tailrace.connectors.follow import FollowedFile
 
-        if (
-            not (path and path.is_file())
-            or path.suffix.lower() == ".gz"
-            or options.format in ("parquet", "excel", "idx")
-        ):
+        if not (path and path.is_file()) or path.suffix.lower() == ".gz" or not format.can_grow:
             raise ConnectorError(
                 "--follow takes a folder of images, or a CSV or JSON Lines file that is not zipped"
             )
         return FollowedFile(path, options)
-    module, kind, _ = FORMATS[options.format or "csv"]
-    source: Source = getattr(import_module(f"tailrace.connectors.{module}"), kind)(path, options)
+    source: Source = getattr(import_module(f"tailrace.connectors.{format.module}"), format.source)(
+        path, options
+    )
     return source
 
 
@@ -72,9 +62,7 @@ def _format_of(path: Path) -> str | None:
         raise ConnectorError(
             f"cannot read {path}: a source is CSV, TSV, JSON, Parquet, Excel, IDX or a folder of images"
         )
-    return next(
-        (format for format, (*_, suffixes) in FORMATS.items() if name.endswith(tuple(suffixes))), None
-    )
+    return next((title for title, format in FORMATS.items() if name.endswith(format.suffixes)), None)
 
 
 def open_sink(address: str, kafka: KafkaOptions | None = None, *, lazy: bool = False) -> Sink:

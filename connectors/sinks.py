@@ -20,7 +20,6 @@ from tailrace.connectors.records import Records
 from tailrace.connectors.source import Position
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
-JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 _JSON = msgspec.json.Encoder()
 
 

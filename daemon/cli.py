@@ -16,10 +16,11 @@ import msgspec
 import typer
 from rich.console import Console
 
-from tailrace.daemon import options, terminal
+from tailrace.daemon import options, spellings, terminal
 from tailrace.daemon.display import show_shards, show_summary
 from tailrace.daemon.errors import Failure, UsageError
-from tailrace.daemon.options import Json, OptionalSource, Source, with_options
+from tailrace.daemon.flags import with_options
+from tailrace.daemon.options import Json, OptionalSource, Source
 from tailrace.daemon.settings import Settings, state_fields
 from tailrace.daemon.tuning import tune_process
 
@@ -144,7 +145,7 @@ def restore(
             "give --at TIME with either --replay or --skip, for what came since; or --undo alone"
         )
     try:
-        moment = options.moment_of(at) if at else None
+        moment = spellings.moment(at) if at else None
     except ValueError as error:
         raise UsageError(f"--at {at}: {error}") from None
     report = restoring.restore(folder, moment, skip=skip)

@@ -12,8 +12,10 @@ from typing import Any
 from tailrace.connectors.records import Records
 from tailrace.connectors.sinks import Sink
 from tailrace.connectors.source import Position
+from tailrace.daemon.folder_store import FolderStore
 from tailrace.daemon.journal import Journal
-from tailrace.daemon.store import FolderStore, Store
+from tailrace.daemon.staging import Staging
+from tailrace.daemon.store import Store
 from tailrace.daemon.vitals import Saved
 
 _WRITES_AHEAD = 3
@@ -69,6 +71,9 @@ class Committer:
         if self.journal and self._folder:
             self.journal.before_snapshot(self._folder.next_number())
         self._snapshot = self._snapshots.submit(save)
+
+    def stage(self, size: int) -> Future[Staging]:
+        return self._snapshots.submit(Staging, size)
 
     def busy(self) -> bool:
         """Whether a snapshot is being written. Raises what any finished work raised."""

@@ -15,8 +15,9 @@ from tailrace.connectors.kafka.shelf import Shelf
 from tailrace.connectors.registry import is_topic
 from tailrace.daemon.board import Board
 from tailrace.daemon.errors import UsageError
-from tailrace.daemon.job import open_loop, open_replica, run_loop, serving_board, stopped_by_signals
+from tailrace.daemon.job import open_replica, run_loop, serving_board, stopped_by_signals
 from tailrace.daemon.loop import Loop
+from tailrace.daemon.opening import open_loop
 from tailrace.daemon.replica import Replica
 from tailrace.daemon.resume import state_for
 from tailrace.daemon.settings import Settings, read_options

@@ -8,12 +8,13 @@ from typing import Any
 from rich.console import Console
 
 from tailrace.daemon.display import show_learned, show_shards, show_summary, table
+from tailrace.daemon.folder_store import FolderStore
 from tailrace.daemon.merging import merge_states
 from tailrace.daemon.packing import VERSION
 from tailrace.daemon.replay import FIRST_PASS
 from tailrace.daemon.restoring import spelled
 from tailrace.daemon.state import Progress, State
-from tailrace.daemon.store import FolderStore, Store
+from tailrace.daemon.store import Store
 from tailrace.daemon.summary import summarise
 from tailrace.daemon.terminal import printable
 

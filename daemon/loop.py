@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +19,7 @@ from tailrace.daemon.processing import Peeked, Processor
 from tailrace.daemon.replay import FIRST_PASS, Pass, Replay
 from tailrace.daemon.settings import Settings
 from tailrace.daemon.shortcut import Shortcut
+from tailrace.daemon.staging import WORTH_STAGING, Staging
 from tailrace.daemon.state import State
 from tailrace.daemon.turns import Turns
 
@@ -50,6 +52,7 @@ class Loop:
         self._saving = self.settings.keeps_state and not self.settings.frozen
         self._bell = threading.Event()
         self._unsaved = False
+        self._staging: Future[Staging] | None = None
         self._saved_at, self._dump_seconds = time.monotonic(), 0.0
 
     def stop(self) -> None:
@@ -153,13 +156,18 @@ class Loop:
         cost = self._dump_seconds + (self.committer.saved.seconds if self.committer.saved else 0.0)
         interval = max(self.settings.snapshot_every, cost / _SNAPSHOT_SHARE)
         if not self.committer.busy() and self._unsaved and time.monotonic() - self._saved_at >= interval:
-            self._checkpoint()
+            size = sum(model.learner.bytes_now() for model in self.state.models.values())
+            if not self._staging and self._saving and size > WORTH_STAGING:
+                self._staging = self.committer.stage(size)
+            if not self._staging or self._staging.done():
+                self._checkpoint()
 
     def _checkpoint(self, *, ended: bool = False) -> None:
+        staging, self._staging = self._staging.result() if self._staging else Staging(), None
         self._saved_at, self._unsaved = time.monotonic(), False
         if self._saving or self.settings.group:  # A replica in a group saves only its offsets.
             positions = [(replay.source, replay.note_position()) for replay in self.replays]
-            dump = self.state.dump() if self._saving else {"sinks": {}}
+            dump = self.state.dump(staging.copy) if self._saving else {"sinks": {}}
             self._dump_seconds = time.monotonic() - self._saved_at
             tell = [partial(source.acknowledge, position) for source, position in positions if position]
             self.committer.commit(dump, tell, ended=ended)

@@ -2,98 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
-import inspect
-import math
-import os
-import re
 from collections.abc import Callable
-from datetime import UTC, datetime
-from functools import wraps
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 import typer
 
-from tailrace.connectors.limits import Limits
-from tailrace.daemon import terminal
-from tailrace.daemon.config import read_config, variable
-from tailrace.daemon.errors import UsageError
-from tailrace.daemon.settings import state_fields
-
-_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _duration(text: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|d|)", text.strip())
-    if not match:
-        raise ValueError("expected a time such as 500ms, 5s or 2m")
-    return float(match[1]) * _SECONDS[match[2]]
-
-
-def _size(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"([1-9]\d{0,3})[xX]([1-9]\d{0,3})", text.strip())
-    if not match:
-        raise ValueError("expected a width and height such as 28x28")
-    return int(match[1]), int(match[2])
-
-
-def _byte_count(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)i?b?", text.strip().lower())
-    if not match:
-        raise ValueError("expected a size such as 64MiB or 8GiB")
-    return math.ceil(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))
-
-
-def _names(lists: list[str]) -> list[str]:
-    return [name.strip() for names in lists for name in names.split(",") if name.strip()]
-
-
-def _separator(text: str) -> str:
-    text = "\t" if text in ("tab", "\\t") else text
-    if len(text) != 1 or not text.isascii() or text.isalnum() or text in '"\r\n':
-        raise ValueError("expected one punctuation mark, a space, or 'tab'")
-    return text
-
-
-def _encoding(name: str) -> str:
-    try:
-        "text".encode(name)
-        return codecs.lookup(name).name
-    except LookupError:
-        raise ValueError("expected an encoding such as utf-8, cp1252 or shift-jis") from None
-
-
-def _share(share: float) -> float:
-    if not 1e-6 <= share <= 1 - 1e-6:
-        raise ValueError("expected a share between 0 and 1, such as 0.2")
-    return share
-
-
-def _positive(rate: float) -> float:
-    if not 0 < rate < 1e15:
-        raise ValueError("expected a number above 0")
-    return rate
-
-
-def _address(text: str) -> str:
-    match = re.fullmatch(r"(?:http://)?(?:([\w.-]*|\[[0-9a-fA-F:.]+\]):)?(\d{1,5})/?", text.strip())
-    if text != "off" and not (match and int(match[2]) < 65536):
-        raise ValueError("expected HOST:PORT, such as 127.0.0.1:8470, or off")
-    return f"{match[1] or '127.0.0.1'}:{match[2]}" if match else text
-
-
-def _start(text: str) -> str | datetime:
-    return text if text in ("earliest", "latest") else moment_of(text, "earliest, latest, or ")
-
-
-def moment_of(text: str, alternatives: str = "") -> datetime:
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"expected {alternatives}a time such as 2027-01-31T09:00Z") from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+from tailrace.connectors.formats import FORMATS
+from tailrace.daemon import spellings
 
 
 class Option:
@@ -130,26 +48,32 @@ NAMES = {
     "id": Option(str, "Columns", "The id column. Default: id if present, else the position.", metavar="NAME"),
 }
 COLUMNS = {
-    "ignore": Option(list[str], "Columns", "Columns to leave out.", convert=_names, metavar="A,B"),
+    "ignore": Option(list[str], "Columns", "Columns to leave out.", convert=spellings.names, metavar="A,B"),
     "categorical": Option(
-        list[str], "Columns", "Columns to read as categories.", convert=_names, metavar="A,B"
+        list[str], "Columns", "Columns to read as categories.", convert=spellings.names, metavar="A,B"
     ),
 }
 READING = {
     "format": Option(
-        Literal["csv", "jsonl", "parquet", "excel", "idx"], "Reading", "Default: by the extension."
+        Literal[tuple(name for name in FORMATS if FORMATS[name].suffixes)],
+        "Reading",
+        "Default: by the extension.",
     ),
     "separator": Option(
-        str, "Reading", "Between cells. Default: detected.", convert=_separator, metavar="MARK"
+        str, "Reading", "Between cells. Default: detected.", convert=spellings.separator, metavar="MARK"
     ),
     "decimal": Option(Literal[".", ","], "Reading", "The decimal mark. Default: detected."),
     "encoding": Option(
-        str, "Reading", "Of a text file. Default: detected.", convert=_encoding, metavar="NAME"
+        str, "Reading", "Of a text file. Default: detected.", convert=spellings.encoding, metavar="NAME"
     ),
     "sheet": Option(str, "Reading", "Of a workbook. Default: the one with the label.", metavar="NAME"),
     "image": Option(Literal["gray", "rgb"], "Reading", "Default: as the first image."),
     "resize": Option(
-        str, "Reading", "Default: as the first image, 64 a side at most.", convert=_size, metavar="WxH"
+        str,
+        "Reading",
+        "Default: as the first image, 64 a side at most.",
+        convert=spellings.size,
+        metavar="WxH",
     ),
     "normalize": Option(Literal["none", "minmax"], "Reading", "Stretch each image to span 0 to 1."),
 }
@@ -173,18 +97,26 @@ CHAMPION = {
 DECISION = {
     "positive": Option(str, "Models", "The class to flag. Adds ranking scores.", metavar="CLASS"),
     "threshold": Option(
-        float, "Models", "Flag it from this probability. Default: 0.5.", convert=_share, metavar="P"
+        float, "Models", "Flag it from this probability. Default: 0.5.", convert=spellings.share, metavar="P"
     ),
 }
 KEEPING = {
     "retire": Option(list[str], "Models", "Drop a model from the state.", metavar="SPEC"),
     "history_budget": Option(
-        str, "Models", "Disk for older snapshots. Default: 10GiB.", convert=_byte_count, metavar="SIZE"
+        str,
+        "Models",
+        "Disk for older snapshots. Default: 10GiB.",
+        convert=spellings.byte_count,
+        metavar="SIZE",
     ),
 }
 WAITING = {
     "label_wait": Option(
-        str, "Late labels", "Learn each sample this long after its time.", convert=_duration, metavar="TIME"
+        str,
+        "Late labels",
+        "Learn each sample this long after its time.",
+        convert=spellings.duration,
+        metavar="TIME",
     ),
     "default_label": Option(str, "Late labels", "For a sample that has no label by then.", metavar="CLASS"),
     "time": Option(str, "Late labels", "The time column. Default: a message's timestamp.", metavar="NAME"),
@@ -198,7 +130,7 @@ WAITING = {
 STATE = {"state": Option(str, "Models", "The folder of snapshots, or a compacted topic.", metavar="DIR")}
 SNAPSHOTS = {
     "snapshot_every": Option(
-        str, "Models", "Time between snapshots. Default: 5s.", convert=_duration, metavar="TIME"
+        str, "Models", "Time between snapshots. Default: 5s.", convert=spellings.duration, metavar="TIME"
     )
 }
 OUTPUT = {
@@ -218,7 +150,9 @@ LIMIT = {
     "limit": Option(int, "Order and pace", "Stop after N rows of the source in all.", min=0, metavar="N")
 }
 PACE = {
-    "rate": Option(float, "Order and pace", "At most N samples a second.", convert=_positive, metavar="N"),
+    "rate": Option(
+        float, "Order and pace", "At most N samples a second.", convert=spellings.positive, metavar="N"
+    ),
     "batch_size": Option(
         int, "Order and pace", "At most N samples at once. No result changes.", min=1, metavar="N"
     ),
@@ -231,7 +165,11 @@ SHUFFLE = {
 }
 PASSES = {
     "holdout": Option(
-        float, "Order and pace", "A share that is only scored, at the end.", convert=_share, metavar="0.2"
+        float,
+        "Order and pace",
+        "A share that is only scored, at the end.",
+        convert=spellings.share,
+        metavar="0.2",
     ),
     "epochs": Option(
         int,
@@ -259,7 +197,7 @@ CONSUMING = {
         str,
         "Kafka",
         "Where a new topic is begun: earliest (default), latest or a time.",
-        convert=_start,
+        convert=spellings.start,
         flag="--from",
         metavar="WHERE",
     ),
@@ -275,7 +213,7 @@ SERVING = {
         str,
         "Serving",
         "Metrics, page and API, or off. For endless sources, default: 127.0.0.1:8470.",
-        convert=_address,
+        convert=spellings.address,
         metavar="HOST:PORT",
     ),
     "token": Option(
@@ -285,7 +223,11 @@ SERVING = {
 }
 LIMITS = {
     "max_message": Option(
-        str, "Limits", "A line, message or request. Default: 16MiB.", convert=_byte_count, metavar="SIZE"
+        str,
+        "Limits",
+        "A line, message or request. Default: 16MiB.",
+        convert=spellings.byte_count,
+        metavar="SIZE",
     ),
     "max_nesting": Option(
         int, "Limits", "Levels of objects and arrays. Default: 32.", min=1, max=60, metavar="N"
@@ -299,11 +241,11 @@ LIMITS = {
     ),
     "max_pixels": Option(int, "Limits", "In an image. Default: 80 million.", min=1, metavar="N"),
     "max_memory": Option(
-        str, "Limits", "For each model. Default: 4GiB.", convert=_byte_count, metavar="SIZE"
+        str, "Limits", "For each model. Default: 4GiB.", convert=spellings.byte_count, metavar="SIZE"
     ),
 }
 VALUES = {"value_format": Option(Literal["json", "msgpack"], "Kafka", "Default: json.")}
-_GENERAL = {
+GENERAL = {
     "config": Option(
         Path,
         "General",
@@ -312,7 +254,6 @@ _GENERAL = {
     ),
     "log_format": Option(Literal["text", "json"], "General", "Default: text."),
 }
-_EVERY_FLAG: dict[str, None] = {}
 
 Source = Annotated[
     str, typer.Argument(help="A file, a folder of images, kafka://HOST:PORT/TOPIC, or - for standard input.")
@@ -325,49 +266,3 @@ OptionalSource = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the tables.")]
-
-
-def with_options(*groups: dict[str, Option]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add the options to a command, which receives those that were given as the dict `given`."""
-    options = {name: option for group in (*groups, _GENERAL) for name, option in group.items()}
-    flags = {name: option.flag or f"--{name.replace('_', '-')}" for name, option in options.items()}
-    _EVERY_FLAG.update(dict.fromkeys(flags.values()))
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
-        def call(**arguments: Any) -> None:
-            given = {}
-            path = arguments["config"] or os.environ.get(variable("--config"))
-            configured, kafka = read_config(Path(path) if path else None, _EVERY_FLAG)
-            for name, option in options.items():
-                flag, value = flags[name], arguments.pop(name)
-                where = flag
-                if value is None and os.environ.get(variable(flag)):
-                    where, value = variable(flag), os.environ[variable(flag)]
-                    value = value.split() if name == "learners" else value
-                elif value is None:
-                    where, value = f"{path}: {flag[2:]}", configured.get(flag)
-                if value is not None:
-                    try:
-                        given[name] = option.read(value)
-                    except ValueError as error:
-                        raise UsageError(f"{where} {value if name != 'token' else '...'}: {error}") from None
-            terminal.start_logging(given.pop("log_format", "text"))
-            given.pop("config", None)
-            given["kafka"] = kafka
-            given |= state_fields(given.pop("state")) if "state" in given else {}
-            given["limits"] = Limits(**{name[4:]: given.pop(name) for name in LIMITS if name in given})
-            command(given=given, **arguments)
-
-        own = inspect.signature(command, eval_str=True).parameters
-        parameters = [parameter for name, parameter in own.items() if name != "given"]
-        for name, option in options.items():
-            annotation = Annotated[option.kind | None, typer.Option(flags[name], **option.details)]  # type: ignore[name-defined]
-            parameters.append(
-                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            )
-        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return call
-
-    return decorate

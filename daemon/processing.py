@@ -9,7 +9,8 @@ from typing import cast
 
 import numpy as np
 
-from tailrace.connectors.records import Answers, Records, Rejects
+from tailrace.connectors.records import Answers, Records
+from tailrace.connectors.rejects import Rejects
 from tailrace.connectors.sinks import Sink
 from tailrace.connectors.tags import Tags, objects
 from tailrace.daemon.join import Arrival, Events, Offer, Supply

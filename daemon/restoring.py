@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tailrace.daemon.errors import Failure, UsageError
+from tailrace.daemon.folder_store import FolderStore
 from tailrace.daemon.retention import Snapshot
 from tailrace.daemon.state import State
-from tailrace.daemon.store import FolderStore
 
 _RESTORE = "restore "
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tailrace.connectors.records import Reject
+from tailrace.connectors.rejects import Reject
 from tailrace.connectors.source import Batch, Position
 from tailrace.connectors.tags import Tags
 from tailrace.daemon.clock import Clock

@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.connectors.records import Reject
+from tailrace.connectors.rejects import Reject
 from tailrace.connectors.source import Origin
 from tailrace.connectors.tags import Tags, objects
 from tailrace.daemon.errors import Failure

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
+
 from tailrace import learners
 from tailrace.connectors.options import ImageFormat
 from tailrace.connectors.source import Position
@@ -17,6 +19,7 @@ from tailrace.daemon.rows import REJECT_KINDS
 from tailrace.daemon.schema import Schema
 from tailrace.daemon.waitlist import Waitlist
 from tailrace.learners import Learner
+from tailrace.learners.arrays import Copier
 from tailrace.learners.contest import Contest
 from tailrace.learners.ranking import Ranking
 from tailrace.learners.scores import Scores
@@ -41,9 +44,9 @@ class Model:
     def note_drift(self, position: int) -> None:
         self.drift_count, self.drifts = self.drift_count + 1, [*self.drifts[1 - _DRIFTS_KEPT :], position]
 
-    def dump(self) -> dict[str, Any]:
+    def dump(self, copier: Copier) -> dict[str, Any]:
         return {
-            "learner": self.learner.dump(),
+            "learner": self.learner.dump(copier),
             "scores": self.scores.dump(),
             "holdout": self.holdout.dump(),
             "updates_per_epoch": list(self.updates_per_epoch),
@@ -139,7 +142,7 @@ class State:
     def answering(self) -> str:
         return self.contest.leader if self.champion == BEST else self.champion or next(iter(self.models))
 
-    def dump(self) -> dict[str, Any]:
+    def dump(self, copier: Copier = np.copy) -> dict[str, Any]:
         """A copy that later learning does not change."""
         return {
             "saved_at": time.time(),
@@ -147,7 +150,7 @@ class State:
             "join": self.join.dump(),
             "schema": self.schema.dump(),
             "image": asdict(self.image),
-            "models": {name: model.dump() for name, model in self.models.items()},
+            "models": {name: model.dump(copier) for name, model in self.models.items()},
             "counts": asdict(self.counts),
             "sources": {name: progress.dump() for name, progress in self.sources.items()},
             "sinks": dict(self.sinks),

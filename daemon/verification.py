@@ -14,7 +14,7 @@ from tailrace.connectors.registry import is_topic
 from tailrace.daemon import oracles
 from tailrace.daemon.display import table
 from tailrace.daemon.errors import Failure, UsageError
-from tailrace.daemon.job import open_replay
+from tailrace.daemon.opening import open_replay
 from tailrace.daemon.replay import FIRST_PASS
 from tailrace.daemon.resume import state_for
 from tailrace.daemon.rows import join_rows

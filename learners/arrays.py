@@ -27,6 +27,7 @@ Codes = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 
 State = TypeVar("State")
+Copier = Callable[[NDArray[Any]], NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -127,15 +128,15 @@ def _cells(kind: type, outer: str = "") -> Counter[tuple[str, ...]]:
     return cells
 
 
-def saved_arrays(state: Any, *, copy: bool = False) -> dict[str, Any]:
+def saved_arrays(state: Any, copy: Copier | None = None) -> dict[str, Any]:
     """What `build` needs to make this state again."""
     saved: dict[str, Any] = {}
     for (name, member), value in zip(_members(state.__class__).items(), state, strict=True):
         if isinstance(member, Axes):
             if not member.scratch:
-                saved[name] = value.copy() if copy else value
+                saved[name] = copy(value) if copy else value
         elif member is not None:
-            saved[name] = saved_arrays(value, copy=copy)
+            saved[name] = saved_arrays(value, copy)
     return saved
 
 

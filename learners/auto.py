@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tailrace.learners.arrays import Codes, Floats
+from tailrace.learners.arrays import Codes, Copier, Floats
 from tailrace.learners.blend import FIRST_MEMBER, Blend, Sitting
 from tailrace.learners.encoding import Encoding
 from tailrace.learners.gaussian_bayes import ALWAYS_FRESH, GaussianBayes
@@ -231,11 +231,11 @@ class Auto(NumericLearner[Blend]):
             tables += [table for table in own if not table.title.startswith("covariance of")]
         return tables
 
-    def _dump_state(self) -> dict[str, Any]:
+    def _dump_state(self, copier: Copier) -> dict[str, Any]:
         members = {
-            name: {"settings": own.settings, **own._dump_state()} for name, own in self.members.items()
+            name: {"settings": own.settings, **own._dump_state(copier)} for name, own in self.members.items()
         }
-        return super()._dump_state() | {"members": members}
+        return super()._dump_state(copier) | {"members": members}
 
     def _load_state(self, saved: Mapping[str, Any]) -> None:
         super()._load_state(saved)

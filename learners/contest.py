@@ -61,7 +61,7 @@ class Contest:
         return {"samples": count, "models": models}
 
     def dump(self) -> dict[str, Any]:
-        return {"names": self.names, "arrays": saved_arrays(self._standings, copy=True)}
+        return {"names": self.names, "arrays": saved_arrays(self._standings, np.copy)}
 
 
 @kernel

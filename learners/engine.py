@@ -11,7 +11,16 @@ from typing import Any, ClassVar, Generic, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tailrace.learners.arrays import Codes, Floats, State, build, bytes_needed, saved_arrays, with_room
+from tailrace.learners.arrays import (
+    Codes,
+    Copier,
+    Floats,
+    State,
+    build,
+    bytes_needed,
+    saved_arrays,
+    with_room,
+)
 from tailrace.learners.columns import numbers_as_categories
 from tailrace.learners.encoding import Encoding, Novelty
 from tailrace.learners.kernels import run_rows
@@ -212,6 +221,9 @@ class Engine(ABC, Generic[State]):
         encoding.classes, encoding.slot_count = list(range(classes)), self.encoding.slot_count
         return self._bytes_with(encoding)
 
+    def bytes_now(self) -> int:
+        return self._bytes_with(self.encoding)
+
     def _bytes_with(self, encoding: Encoding) -> int:
         before, self.encoding = self.encoding, encoding
         sizes, self.encoding = self._wanted_sizes(), before
@@ -264,18 +276,18 @@ class Engine(ABC, Generic[State]):
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in setting_types(type(self))}
 
-    def dump(self) -> dict[str, Any]:
+    def dump(self, copier: Copier = np.copy) -> dict[str, Any]:
         """A copy of everything learned, as plain values and arrays."""
         return {
             "learner": self.name,
             "settings": self.settings,
             "learned": self.learned,
             "encoding": self.encoding.dump(),
-            **self._dump_state(),
+            **self._dump_state(copier),
         }
 
-    def _dump_state(self) -> dict[str, Any]:
-        return {"arrays": saved_arrays(self.state, copy=True), "resets": self._resets and self._resets.dump()}
+    def _dump_state(self, copier: Copier) -> dict[str, Any]:
+        return {"arrays": saved_arrays(self.state, copier), "resets": self._resets and self._resets.dump()}
 
     @classmethod
     def load(cls, saved: Mapping[str, Any]) -> Self:

@@ -52,7 +52,7 @@ def number_distance(query: Query, stored: Floats) -> float:
 def category_distance(slots: Codes, stored: Codes) -> int:
     total = 0
     for j in range(len(slots)):
-        total += category_gap(slots[j], stored[j])
+        total += int(category_gap(slots[j], stored[j]))
     return total
 
 

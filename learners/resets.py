@@ -25,7 +25,7 @@ class Resets:
         return _rows_to_drift(self.window, best, labels)
 
     def dump(self) -> dict[str, Any]:
-        return {"window": saved_arrays(self.window, copy=True)}
+        return {"window": saved_arrays(self.window, np.copy)}
 
 
 @kernel

@@ -186,7 +186,7 @@ class Scores:
         }
 
     def dump(self) -> dict[str, Any]:
-        return {"classes": list(self._index), "arrays": saved_arrays(self._tally, copy=True)}
+        return {"classes": list(self._index), "arrays": saved_arrays(self._tally, np.copy)}
 
 
 def _ratio(part: Any, whole: Any) -> float | None:

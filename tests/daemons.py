@@ -11,7 +11,7 @@ from uuid import uuid4
 from brokers import until
 from support import COMMAND
 
-from tailrace.daemon.store import FolderStore
+from tailrace.daemon.folder_store import FolderStore
 
 
 class Daemon:

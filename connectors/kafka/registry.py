@@ -26,7 +26,7 @@ class Registry:
             self._client = SchemaRegistryClient(properties)
         except (ValueError, TypeError, OSError) as error:
             raise ConnectorError(f"the Schema Registry's properties are wrong: {error}") from None
-        self._deserializer = AvroDeserializer(self._client)
+        self._deserializer: Callable[[bytes], Any] = AvroDeserializer(self._client)
         self._readers: dict[bytes, Callable[[bytes], Any] | None] = {}
 
     def decode(self, value: bytes) -> dict[str, Any] | None:

@@ -11,8 +11,8 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from tailrace.connectors.errors import ConnectorError
+from tailrace.connectors.kafka.publishers import Publisher, TransactionalPublisher
 from tailrace.connectors.kafka.seam import TIMEOUT, OutOfRange, Unreachable, connect, parse_address
-from tailrace.connectors.kafka.sink import Publisher, TransactionalPublisher
 from tailrace.connectors.options import KafkaOptions
 from tailrace.connectors.records import Messages
 

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 from support import read_lines, write_idx
 
-from tailrace.connectors import pixels
+from tailrace.connectors import images, pixels
 from tailrace.connectors.limits import Limits
 from tailrace.connectors.options import ImageFormat
 
@@ -27,6 +27,17 @@ def test_class_folders_replay_in_a_seeded_shuffle(tailrace, folder):
     assert first == again != other
     assert sorted(order) == sorted(str(path.relative_to(folder)) for path in folder.glob("*/*"))
     assert {name.split("/")[0] for name in order[:10]} == {"dark", "light"}
+
+
+def test_decoding_in_other_processes_changes_nothing(tailrace, folder, monkeypatch):
+    (folder / "dark" / "broken.png").write_bytes(b"junk")
+    command = "run", folder, "--out", "-", "--proba", "--rejects"
+    expected = tailrace(*command, "here.jsonl").out
+    monkeypatch.setattr(images, "_WORTH_PROCESSES", 1)
+    monkeypatch.setattr(images, "_IMAGES_AT_ONCE", 4)
+    monkeypatch.setattr(images, "CORES", 2)
+    assert tailrace(*command, "there.jsonl").out == expected
+    assert read_lines("there.jsonl") == read_lines("here.jsonl") != []
 
 
 def test_numbered_files_replay_by_index_and_others_are_only_predicted(tailrace, tmp_path):

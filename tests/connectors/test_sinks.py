@@ -7,8 +7,8 @@ import pytest
 from support import read_lines, write_records
 
 from tailrace.connectors.errors import ConnectorError
-from tailrace.connectors.records import Reject, Rejects
 from tailrace.connectors.registry import open_sink
+from tailrace.connectors.rejects import Reject, Rejects
 from tailrace.connectors.source import Origin
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import COMMAND, awkward_stream, saved_models, write_records
 
-from tailrace.daemon.store import FolderStore
+from tailrace.daemon.folder_store import FolderStore
 from tailrace.learners import LEARNERS
 
 ROWS = 12_000

@@ -7,8 +7,8 @@ import msgpack
 import pytest
 from support import ROOT, awkward_stream, read_lines, saved_models, write_records
 
-from tailrace.daemon import packing
-from tailrace.daemon.store import FolderStore
+from tailrace.daemon import loop, packing
+from tailrace.daemon.folder_store import FolderStore
 from tailrace.learners import LEARNERS
 
 RECORDS = awkward_stream()
@@ -60,6 +60,14 @@ def test_a_new_file_continues_the_model_and_a_renamed_one_is_known(tailrace, tmp
     outcome = tailrace("run", shutil.move("first.csv", "renamed.csv"), "--state", "s")
     assert "begins with the 150 rows already read" in outcome.err
     assert saved_models("s") == expected[1]
+
+
+def test_snapshots_from_staged_memory_are_whole(tailrace, expected, monkeypatch):
+    monkeypatch.setattr(loop, "WORTH_STAGING", 0)
+    tailrace(*RUN, "--limit", 200, "--snapshot-every", "0s", "--rate", 400)
+    snapshots()[-1].unlink()  # The last is taken without staging, as nothing waits for it.
+    tailrace(*RUN)
+    assert result() == expected
 
 
 def test_a_changed_file_stops_the_run(tailrace, tmp_path, expected):
@@ -157,4 +165,15 @@ def test_a_stored_version_1_snapshot_opens_and_carries_on(tailrace, tmp_path, na
     unbroken = tailrace("run", source, "--learner", name, "--label-delay", 3, "--out", "-", "--proba").lines
     assert len(carried_on) == 20
     for found, line in zip(carried_on, unbroken[-20:], strict=True):
+        assert found["probabilities"] == pytest.approx(line["probabilities"], abs=1e-9)
+
+
+def test_a_stored_version_1_state_with_held_files_carries_on(tailrace, tmp_path):
+    shutil.copytree(STORED / "v1" / "label-wait", "s")
+    assert list(Path("s").glob("held-*"))
+    run = ["run", shutil.copy(STORED / "timed.jsonl", tmp_path), "--out", "-", "--proba", "--json"]
+    *carried_on, summary = tailrace(*run, "--state", "s").lines
+    *unbroken, whole = tailrace(*run, "--label-wait", 30, "--time", "time", "--default-label", "b").lines
+    assert (summary["learned"], summary["defaulted"]) == (whole["learned"], whole["defaulted"]) == (50, 37)
+    for found, line in zip(carried_on, unbroken[-31:], strict=True):
         assert found["probabilities"] == pytest.approx(line["probabilities"], abs=1e-9)

@@ -1,12 +1,14 @@
 """The shortlist must never change a result, whatever the data."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from tailrace.learners import KNN
+from tailrace.learners import KNN, knn
 
 
 def probabilities(model, rows, labels, size):
@@ -38,10 +40,28 @@ def test_bounded_search_equals_measuring_everything(
     rows[1:][random.random((499, width)) < gaps] = np.nan
     labels = [None if label == 3 else label for label in random.integers(4, size=500).tolist()]
     settings = {"k": k, "window": window, "scale": scale, "shared_scale": shared}
-    # Batches of 11 are too small for the shortlist.
-    assert probabilities(KNN(**settings), rows, labels, 500) == probabilities(
-        KNN(**settings), rows, labels, 11
+    by_sketch = probabilities(KNN(**settings), rows, labels, 11)
+    with patch.object(KNN, "_suits_a_product", lambda _: True):
+        by_product = probabilities(KNN(**settings), rows, labels, 500)
+        with patch.object(knn, "bound_terms", no_bounds):
+            assert by_sketch == by_product == probabilities(KNN(**settings), rows, labels, 500)
+
+
+def no_bounds(query, moments, window, learned, numbers, labels):
+    candidates = len(window) + np.count_nonzero(labels >= 0)
+    return np.zeros((len(numbers), 1), np.float32), np.zeros((candidates, 1), np.float32)
+
+
+def test_a_large_frozen_window_equals_a_plain_search():
+    random = np.random.default_rng(0)
+    rows, asked, labels = (
+        random.normal(size=(9000, 900)),
+        random.normal(size=(200, 900)),
+        np.arange(9000) % 500,
     )
+    model = KNN(k=1, window=8000, scale="none")
+    model.learn_many(rows, labels)
+    assert (model.predict_many(asked) == labels[1000:][cdist(asked, rows[1000:]).argmin(axis=1)]).all()
 
 
 @pytest.mark.parametrize("width", [2, 100])

@@ -1,38 +1,32 @@
 #!/usr/bin/env python
-"""Stores a snapshot of the present format for each learner that has none."""
+"""Stores a state of the present format for each example that has none."""
 
-import subprocess
-import sys
+import shutil
 import tempfile
 from pathlib import Path
 
+from tailrace.daemon import backlog
+from tailrace.daemon.folder_store import FolderStore
+from tailrace.daemon.job import run_job
 from tailrace.daemon.packing import VERSION
-from tailrace.daemon.store import FolderStore
+from tailrace.daemon.settings import Settings
 from tailrace.learners import LEARNERS
 
 HERE = Path(__file__).resolve().parent
+WAITING = {"learners": ["auto"], "label_wait": 30.0, "time": "time", "default_label": "b", "batch_size": 8}
+EXAMPLES = {name: ("stream.jsonl", {"learners": [name], "label_delay": 3}) for name in LEARNERS}
+EXAMPLES["label-wait"] = "timed.jsonl", WAITING
 
-for name in LEARNERS:
+backlog._FILE_ROWS = 16  # So that a small example has held samples in files.
+for name, (source, options) in EXAMPLES.items():
     folder = HERE / f"v{VERSION}" / name
     if not folder.exists():
-        with tempfile.TemporaryDirectory() as scratch:
-            options = [
-                "--learner",
-                name,
-                "--limit",
-                "60",
-                "--label-delay",
-                "3",
-                "--positive",
-                "a",
-                "--state",
-                scratch,
-            ]
-            subprocess.run(
-                [sys.executable, "-m", "tailrace.daemon", "run", HERE / "stream.jsonl", *options], check=True
-            )
-            state = FolderStore(Path(scratch)).require()
-        [progress] = state["sources"].values()
-        state["sources"] = {"/data/stream.jsonl": progress}  # Not the path of whoever ran this.
         folder.mkdir(parents=True)
-        FolderStore(folder).save(state)
+        with tempfile.TemporaryDirectory() as scratch:
+            run_job(Settings(str(HERE / source), state=Path(scratch), limit=60, positive="a", **options))
+            state = FolderStore(Path(scratch)).require()
+            for held in state["waitlist"]["backlog"]["files"] if state["waitlist"] else ():
+                shutil.copy(Path(scratch, held), folder)
+        [progress] = state["sources"].values()
+        state["sources"] = {f"/data/{source}": progress}  # Not the path of whoever ran this.
+        FolderStore(folder).write(state)

@@ -15,7 +15,7 @@ import pytest
 from daemons import Daemon
 from support import ROOT, read_lines, saved_models
 
-from tailrace.daemon.store import FolderStore
+from tailrace.daemon.folder_store import FolderStore
 
 TRANSACTIONS, KILLS = (600_000, 12) if os.environ.get("TAILRACE_TEST_FULL") else (90_000, 3)
 WAIT = ["--label-wait", "30d", "--default-label", "legit", "--positive", "fraud"]

@@ -13,7 +13,7 @@ from brokers import Noida, name_of
 from daemons import Daemon
 from support import saved_models, write_records
 
-from tailrace.daemon.store import FolderStore
+from tailrace.daemon.folder_store import FolderStore
 
 KILLS, SAMPLES = (50, 200_000) if os.environ.get("TAILRACE_TEST_FULL") else (6, 24_000)
 LONGEST_LIFE = 0.7

@@ -56,6 +56,19 @@ def test_requests_give_what_a_file_gives(tailrace, tmp_path):
     assert saved_models("s") == saved_models("file")
 
 
+@pytest.mark.parametrize("options", [["auto", "--positive", "a", "--threshold", "0.2"], ["categorical-nb"]])
+def test_one_sample_gets_the_answer_of_a_list_of_one(tailrace, options):
+    records = awkward_stream()
+    odd = [None, "NA", "1.50", "word", True, 7, 1e200, [1.0], {"a": 1}]
+    questions = [*records[300:], {}, {"stranger": 1}, {"size": 1, "stranger": 1}]
+    questions += [records[-1] | {name: value} for name in ("size", "colour", "label") for value in odd]
+    with Daemon(*SERVICE, "--proba", "--learner", *options) as daemon:
+        daemon.post("learn", records[:300])
+        for question in questions:
+            alone, listed = (daemon.request("/v1/predict", body) for body in (question, [question]))
+            assert alone == (listed[0], listed[1][0] if listed[0] == 200 else listed[1]), question
+
+
 def test_predict_keeps_the_shape_and_learns_nothing(daemon):
     [low, high] = daemon.post("predict", [{"x": 0.9, "label": "b"}, {"x": 8}])
     assert (low["prediction"], high["prediction"], high["id"]) == ("a", "b", 1)

@@ -1,0 +1,81 @@
+"""How the values of options are written. Each function raises ValueError with what it expected."""
+
+from __future__ import annotations
+
+import codecs
+import math
+import re
+from datetime import UTC, datetime
+
+_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|d|)", text.strip())
+    if not match:
+        raise ValueError("expected a time such as 500ms, 5s or 2m")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([1-9]\d{0,3})[xX]([1-9]\d{0,3})", text.strip())
+    if not match:
+        raise ValueError("expected a width and height such as 28x28")
+    return int(match[1]), int(match[2])
+
+
+def byte_count(text: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*) ?([kmgt]?)i?b?", text.strip().lower())
+    if not match:
+        raise ValueError("expected a size such as 64MiB or 8GiB")
+    return math.ceil(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))
+
+
+def names(lists: list[str]) -> list[str]:
+    return [name.strip() for listed in lists for name in listed.split(",") if name.strip()]
+
+
+def separator(text: str) -> str:
+    text = "\t" if text in ("tab", "\\t") else text
+    if len(text) != 1 or not text.isascii() or text.isalnum() or text in '"\r\n':
+        raise ValueError("expected one punctuation mark, a space, or 'tab'")
+    return text
+
+
+def encoding(name: str) -> str:
+    try:
+        "text".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError("expected an encoding such as utf-8, cp1252 or shift-jis") from None
+
+
+def share(part: float) -> float:
+    if not 1e-6 <= part <= 1 - 1e-6:
+        raise ValueError("expected a share between 0 and 1, such as 0.2")
+    return part
+
+
+def positive(rate: float) -> float:
+    if not 0 < rate < 1e15:
+        raise ValueError("expected a number above 0")
+    return rate
+
+
+def address(text: str) -> str:
+    match = re.fullmatch(r"(?:http://)?(?:([\w.-]*|\[[0-9a-fA-F:.]+\]):)?(\d{1,5})/?", text.strip())
+    if text != "off" and not (match and int(match[2]) < 65536):
+        raise ValueError("expected HOST:PORT, such as 127.0.0.1:8470, or off")
+    return f"{match[1] or '127.0.0.1'}:{match[2]}" if match else text
+
+
+def start(text: str) -> str | datetime:
+    return text if text in ("earliest", "latest") else moment(text, "earliest, latest, or ")
+
+
+def moment(text: str, alternatives: str = "") -> datetime:
+    try:
+        found = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"expected {alternatives}a time such as 2027-01-31T09:00Z") from None
+    return found if found.tzinfo else found.replace(tzinfo=UTC)
