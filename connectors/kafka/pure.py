@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import random
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -274,20 +275,21 @@ class Producer:
         self._collect()
         stop = min(len(messages.values), start + _QUEUED_MOST - len(self._sent))
         with _translated():
-            for index in range(start, stop):
-                key = messages.keys[index] if messages.keys else None
-                headers = (
-                    [(name, value or b"") for name, value in messages.headers[index]]
-                    if messages.headers
-                    else None
-                )
-                try:
+            index = start
+            with suppress(errors.KafkaTimeoutError):
+                # The client's own choice for a message without a key can add a partition to a transaction and
+                # then leave it empty, which not every broker can commit.
+                anywhere = random.choice(list(self._producer.partitions_for(topic)))
+                for index in range(start, stop):
+                    key = messages.keys[index] if messages.keys else None
+                    given = messages.headers[index] if messages.headers else ()
+                    headers = [(name, value or b"") for name, value in given]
+                    partition = anywhere if key is None and messages.partition is None else messages.partition
                     self._sent.append(
-                        self._producer.send(topic, messages.values[index], key, headers, messages.partition)
+                        self._producer.send(topic, messages.values[index], key, headers, partition)
                     )
-                except errors.KafkaTimeoutError:
-                    return index
-        return stop
+                return stop
+        return index
 
     def flush(self, timeout: float) -> bool:
         with _translated(), suppress(errors.KafkaTimeoutError):

@@ -102,13 +102,8 @@ def test_kill_9(tailrace, tmp_path, broker, client, partitions, exactly_once, la
             time.sleep(moments.uniform(0.1, LONGEST_LIFE))
         reached.add(store.require()["counts"]["samples"])
     assert len(reached) > 1, "the kills should land at different places"
-    for _ in range(3):
-        with Daemon(*command) as daemon:
-            daemon.process.wait(90)
-            # The stop that docs/kafka.md lists for kafka-python. Everything below must hold all the same.
-            if client != "kafka-python" or "InvalidTxnStateError" not in daemon.log:
-                assert daemon.end(stop=False)["rejected"] == SAMPLES // BAD_EVERY
-                break
+    with Daemon(*command) as daemon:
+        assert daemon.end(stop=False)["rejected"] == SAMPLES // BAD_EVERY
 
     assert_each_learned_once(tailrace, SAMPLES)
     counts = emitted(broker, predictions)
