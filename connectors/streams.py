@@ -29,7 +29,7 @@ _GATHER = 0.02
 class ByteStream:
     def __init__(self, path: Path | None, title: str) -> None:
         self._path, self._title = path, title
-        self.share_read = 0.0
+        self.share_read, self.block = 0.0, BLOCK
 
     @contextmanager
     def opened(self) -> Iterator[IO[bytes]]:
@@ -46,7 +46,7 @@ class ByteStream:
                 yield from _arrivals(raw)
                 return
             size = self._path.stat().st_size if self._path and raw.seekable() else 0
-            while block := stream.read(BLOCK):
+            while block := stream.read(self.block):
                 self.share_read = raw.tell() / size if size else 0.0
                 yield block
 

@@ -19,11 +19,12 @@ from tailrace.connectors.json_lines import JsonLines
 from tailrace.connectors.options import ReadOptions
 from tailrace.connectors.source import PREVIEW_ROWS, Wanted
 from tailrace.connectors.splitting import Records, split
-from tailrace.connectors.streams import ByteStream, as_utf8, cut_long_lines, detect_encoding
+from tailrace.connectors.streams import BLOCK, ByteStream, as_utf8, cut_long_lines, detect_encoding
 
 _HEAD_LINES = PREVIEW_ROWS + 100  # Room for a title and a header.
 _HEAD_LIMIT = 64 << 20
 _HEAD_WAIT = 0.5
+_FEWEST_ROWS = 2500  # In a block, so that wide rows share the cost of a batch.
 _ARRAY = re.compile(rb"\s*\[\s*[{\]]")
 
 
@@ -57,6 +58,7 @@ class TextSource(FileSource[Records]):
         )
         pending, ended = _head(blocks)
         layout = self._format = self._format or self._choose_format(pending, ended)
+        stream.block = min(max(len(pending) // (pending.count(b"\n") + 1) * _FEWEST_ROWS, BLOCK), 3 * BLOCK)
         # The header is fingerprinted as the start of the first chunk.
         hashed, begin, line, rows = 0, layout.preamble, 1 + pending.count(b"\n", 0, layout.preamble), 0
         for block in chain([b""], blocks, [None]):
