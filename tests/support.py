@@ -83,3 +83,12 @@ def write_idx(folder, images, labels=None):
         header = b"\0\0\x08\x01" + len(labels).to_bytes(4)
         (folder / "some-labels-idx1-ubyte").write_bytes(header + bytes(list(labels)))
     return path
+
+
+def in_batches(model, rows, labels, size):
+    """Each row's probabilities, over the classes known at the time."""
+    found = []
+    for start in range(0, len(rows), size):
+        made = model.process(model.read(rows[start : start + size], labels[start : start + size]))
+        found += [row[:known].tolist() for row, known in zip(made.probabilities, made.known, strict=True)]
+    return found

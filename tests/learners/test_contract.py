@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from support import awkward_stream, exact, split_labels
+from support import awkward_stream, exact, in_batches, split_labels
 
 from tailrace.daemon.packing import seal, unseal
 from tailrace.learners import LEARNERS, create, load
@@ -41,15 +41,6 @@ def trained(spec, count=None):
     model = create(spec)
     model.learn_many(ROWS[:count], LABELS[:count])
     return model
-
-
-def in_batches(model, rows, labels, size):
-    """Each row's probabilities, over the classes known at the time."""
-    found = []
-    for start in range(0, len(rows), size):
-        made = model.process(model.read(rows[start : start + size], labels[start : start + size]))
-        found += [row[:known].tolist() for row, known in zip(made.probabilities, made.known, strict=True)]
-    return found
 
 
 def test_knows_nothing_at_first(spec):

@@ -7,16 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from support import in_batches
 
 from tailrace.learners import KNN, knn
-
-
-def probabilities(model, rows, labels, size):
-    found = []
-    for start in range(0, len(rows), size):
-        made = model.process(model.read(rows[start : start + size], labels[start : start + size]))
-        found += [row[:known].tolist() for row, known in zip(made.probabilities, made.known, strict=True)]
-    return found
 
 
 @given(
@@ -40,11 +33,11 @@ def test_bounded_search_equals_measuring_everything(
     rows[1:][random.random((499, width)) < gaps] = np.nan
     labels = [None if label == 3 else label for label in random.integers(4, size=500).tolist()]
     settings = {"k": k, "window": window, "scale": scale, "shared_scale": shared}
-    by_sketch = probabilities(KNN(**settings), rows, labels, 11)
+    by_sketch = in_batches(KNN(**settings), rows, labels, 11)
     with patch.object(KNN, "_suits_a_product", lambda _: True):
-        by_product = probabilities(KNN(**settings), rows, labels, 500)
+        by_product = in_batches(KNN(**settings), rows, labels, 500)
         with patch.object(knn, "bound_terms", no_bounds):
-            assert by_sketch == by_product == probabilities(KNN(**settings), rows, labels, 500)
+            assert by_sketch == by_product == in_batches(KNN(**settings), rows, labels, 500)
 
 
 def no_bounds(query, moments, window, learned, numbers, labels):
