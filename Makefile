@@ -22,6 +22,8 @@ format: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(INSTALL) --no-deps capymoa
+	$(BIN)/python benchmarks/matrix.py
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/learners.py
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/files.py

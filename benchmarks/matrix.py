@@ -2,9 +2,12 @@
 
 import argparse
 import logging
+import math
 import re
 import warnings
+from collections import defaultdict
 from itertools import product
+from statistics import median
 
 from common import print_header, print_row
 from interfaces import from_files, from_images, in_python, over_http, over_kafka, peers
@@ -17,52 +20,60 @@ FAMILIES = in_python, from_files, from_images, over_kafka, over_http
 INTERFACES = {name: measure for family in FAMILIES for name, measure in family.INTERFACES.items()}
 
 
-def report(interface, learner, data, size, result):
+COLUMNS = (
+    "Interface",
+    "Learner",
+    "Data",
+    "Size",
+    "Samples/s",
+    "Fastest peer",
+    "Its samples/s",
+    "Ratio",
+    "Limit",
+)
+
+
+def report(names, result):
     peer = max(result.peers, key=result.peers.get)
-    rates = [f"{rate:,.0f}" for rate in (result.ours, result.peers[peer], result.limit)]
-    ratio, share = result.ours / result.peers[peer], result.ours / result.limit
-    print_row(
-        interface,
-        f"`{learner}`",
-        data,
-        size,
-        rates[0],
-        peer,
-        rates[1],
-        f"{ratio:,.2f}",
-        rates[2],
-        f"{share:.0%}",
+    ours, theirs, limit = (f"{rate:,.0f}" for rate in (result.ours, result.peers[peer], result.limit))
+    print_row(*names, ours, peer, theirs, f"{result.ratio:,.2f}", limit, f"{result.ours / result.limit:.0%}")
+
+
+def summarise(results):
+    print_header(
+        "Interface", "Large: median ratio", "Least", "Behind", "Of the limit", "Small: median ratio", "Behind"
     )
+
+    def ratios(own):
+        found = sorted(result.ratio for result in own) or [math.nan]
+        return f"{median(found):.1f}", f"{found[0]:.2f}", f"{sum(ratio < 1 for ratio in found)} of {len(own)}"
+
+    for interface in INTERFACES:
+        if large := results[interface, "large"]:
+            share, small = median(own.ours / own.limit for own in large), results[interface, "small"]
+            print_row(interface, *ratios(large), f"{share:.0%}", *(ratios(small)[::2] if small else ["", ""]))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a pattern for 'interface learner data size'")
     only = re.compile(parser.parse_args().only)
-    print_header(
-        "Interface",
-        "Learner",
-        "Data",
-        "Size",
-        "Samples/s",
-        "Fastest peer",
-        "Its samples/s",
-        "Ratio",
-        "Limit",
-        "Of the limit",
-    )
+    print_header(*COLUMNS, "Of the limit")
+    results = defaultdict(list)
     for data, shape in SHAPES.items():
-        for learner, size in product(LEARNERS, ("small", "large")):
+        for learner, size in product(sorted(LEARNERS), ("small", "large")):
             case = Case(learner, shape, size == "large")
             for interface, measure in INTERFACES.items():
                 if only.search(f"{interface} {learner} {data} {size}") and (result := measure(case)):
-                    report(interface, learner, data, size, result)
+                    report([interface, f"`{learner}`", data, size], result)
+                    results[interface, size].append(result)
             peers.taught.cache_clear()
             if case.large:
                 over_http.stop_daemon()
         from_files.forget_files()
         over_kafka.stop_brokers()
         generate.cache_clear()
+    summarise(results)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ client spins; the samples are therefore on the mock cluster, unless an orderly r
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -14,8 +15,9 @@ from contextlib import contextmanager
 import numpy as np
 from brokers import Mock, Noida, name_of, until
 from common import TAILRACE, print_header, print_row
+from interfaces.over_http import started
 from streams import MIXED, REAL
-from topics import messages
+from topics import PARTITIONS, messages, process_figures
 
 from tailrace.learners import LEARNERS
 
@@ -49,6 +51,38 @@ def rate(broker, keeper, count):
         until(lambda: time.sleep(4) or len(broker.read(out)) >= samples)
     first, last = np.percentile([message.timestamp()[1] for message in broker.read(out)], [10, 90])
     return 0.8 * samples / (last - first) * 1000
+
+
+def costs(broker, keeper, count=1_000_000):
+    """One process from topic to topic, with its state in a topic. Its time on all cores is counted."""
+    print_header("Learner", "CPU µs a sample", "Snapshot KB", "Snapshot ms")
+    source = broker.topic(PARTITIONS)
+    broker.send(
+        source, ({"value": own, "partition": row % PARTITIONS} for row, own in enumerate(messages(count)))
+    )
+    for learner in ("auto", "gaussian-nb"):
+        options = ["--out", broker.topic(PARTITIONS), "--state", f"kafka://{keeper.address}/{learner}"]
+        with started([*TAILRACE, "run", source, *options, "--learner", learner, "--http", "127.0.0.1:0"]) as (
+            process,
+            ask,
+        ):
+
+            def metric(name, ask=ask):
+                time.sleep(0.1)
+                found = re.search(rf"^tailrace_{name} (.*)", ask("/metrics").decode(), re.MULTILINE)
+                return float(found[1]) if found else 0.0
+
+            first, before = until(lambda: metric("samples_total")), process_figures(process)[0]
+            until(lambda: metric("samples_total") == count)
+            seconds, ended = process_figures(process)[0] - before, time.time()
+            until(lambda ended=ended: metric("snapshot_timestamp_seconds") > ended - 0.2)
+            size, duration = metric("snapshot_size_bytes"), metric("snapshot_duration_seconds")
+        print_row(
+            f"`{learner}`",
+            f"{1e6 * seconds / (count - first):.1f}",
+            f"{size / 1e3:,.0f}",
+            f"{1e3 * duration:.0f}",
+        )
 
 
 def moving(broker, keeper, end):
@@ -99,6 +133,7 @@ if __name__ == "__main__":
             one, two = np.max([[rate(mock, noida, count) for count in (1, 2)] for _ in range(2)], axis=0)
             print_header("One worker, samples/s", "Two workers", "Ratio")
             print_row(f"{one:,.0f}", f"{two:,.0f}", f"{two / one:.2f}x")
+            costs(mock, noida)
             print_header("A shard moves after", "Seconds")
             print_row("SIGTERM, on noida-db", f"{moving(noida, noida, subprocess.Popen.terminate):.1f}")
             print_row("SIGKILL, on the mock", f"{moving(mock, noida, subprocess.Popen.kill):.1f}")

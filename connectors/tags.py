@@ -42,6 +42,10 @@ class Tags:
         """The ids of a table's column. Text that spells a whole number is one."""
         if given.dtype.is_nested():
             return self.with_values(given.to_list())
+        if given.dtype == pl.String or given.dtype.is_integer():
+            plain = given.cast(pl.Int64, strict=False)
+            if not plain.null_count() and (given.dtype != pl.String or plain.cast(pl.String).equals(given)):
+                return Tags(plain.to_numpy(), np.ones(len(plain), np.bool_))
         text = (given.fill_nan(None) if given.dtype.is_float() else given).cast(pl.String).str.strip_chars()
         whole = pl.lit(text).str.strip_suffix(".0")
         number = whole.cast(pl.Int64, strict=False)

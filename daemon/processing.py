@@ -219,10 +219,9 @@ class Processor:
 
 
 def _arrivals(rows: Rows, ours: Flags | bool) -> list[Arrival | None]:
-    keys = [
-        str(key) if own else None
-        for key, own in zip(rows.tags.ids.tolist(), rows.tags.own.tolist(), strict=True)
-    ]
+    keys: list[str | None] = list(map(str, rows.tags.ids.tolist()))
+    for row in np.flatnonzero(~rows.tags.own).tolist():
+        keys[row] = None
     labels = objects([*rows.samples.classes, None]).take(rows.samples.labels).tolist()
     arrivals = cast(
         list[Arrival | None], list(zip(keys, labels, (~rows.bare_labels()).tolist(), strict=True))

@@ -13,7 +13,7 @@ ENV PATH=/opt/tailrace/bin:$PATH
 RUN cd /opt/tailrace \
  && python -c "from tailrace.daemon.demo import Path, write_stream; write_stream(Path('pump.csv'))" \
  && export NUMBA_CACHE_DIR=/opt/tailrace/kernels \
- && tailrace demo --rate 1e9 --http off \
+ && tailrace demo --rate 1e9 --http 127.0.0.1:0 \
  && tailrace run pump.csv --label condition --follow --limit 2000 --http off --state warm-up \
  && rm -r warm-up \
  && chmod -R a+rX kernels

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from copy import copy
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -138,11 +140,7 @@ class Encoding:
         return table.get(text, UNSEEN)
 
     def _class_lookup(self, samples: Samples) -> Codes:
-        index = self.class_index
-        found = [
-            index[label] if label in index else index.get(cast(str, text_of(label)), UNSEEN)
-            for label in samples.classes
-        ]
+        found = map(self.class_index.get, map(_label_text, samples.classes), repeat(UNSEEN))
         return np.array([*found, MISSING], np.int32)
 
     def dump(self) -> dict[str, Any]:
@@ -162,6 +160,7 @@ class Encoding:
         return encoding
 
 
+_label_text: Any = lru_cache(maxsize=4096, typed=True)(text_of)  # Asked for again after each new class.
 _LABEL_TYPES: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}
 
 

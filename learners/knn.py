@@ -83,7 +83,8 @@ class KNN(NumericLearner[Window]):
             return
         # Each band of queries meets only the candidates that are in the window while it lasts.
         queries, candidates = terms
-        stride = max(min(len(state.labels) // 8, _BOUNDS_AT_ONCE // len(state.labels)), _BAND)
+        learning = len(candidates) > len(window)
+        stride = max(min(len(window) // (8 if learning else 1), _BOUNDS_AT_ONCE // len(state.labels)), _BAND)
 
         def search(piece: tuple[KNN, int, int]) -> None:
             model, first, stop = piece
@@ -94,7 +95,7 @@ class KNN(NumericLearner[Window]):
                 bounds = queries[band] @ candidates[max(arrived - self.window, 0) : arrived + joining].T
                 within_bounds(model.state, numbers[band], slots[band], labels[band], scores[band], bounds)
 
-        shared = len(window) > 2 * len(labels) and len(candidates) == len(window)
+        shared = len(window) > 2 * len(labels) and not learning
         share(search, super()._pieces(len(labels)) if shared else [(self, 0, len(labels))])
 
     def _pieces(self, rows: int) -> list[tuple[Self, int, int]]:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 
 from tailrace.learners.arrays import Axes, Codes, Floats, State
-from tailrace.learners.compiled import kernel, step
+from tailrace.learners.compiled import kernel, step, sum_step
 from tailrace.learners.moments import (
     Moments,
     NumericLearner,
@@ -126,8 +126,22 @@ def set_point(scaler: Scaler, x: Floats) -> None:
 
 @step
 def set_margins(planes: Planes, point: Floats, slots: Codes, margins: Floats) -> None:
-    for c in range(len(planes.bias)):
-        margins[c] = dot(planes.weights[c], point) + planes.bias[c]
+    whole = len(planes.bias) - len(planes.bias) % 4
+    for c in range(0, whole, 4):
+        margins[c], margins[c + 1], margins[c + 2], margins[c + 3] = _four_dots(planes.weights[c:], point)
+    for c in range(whole, len(planes.bias)):
+        margins[c] = dot(planes.weights[c], point)
+    add_multiple(margins, 1.0, planes.bias)
     for slot in slots:
         if slot >= 0:
             add_multiple(margins, 1.0, planes.slot_weights[slot])
+
+
+@sum_step
+def _four_dots(rows: Floats, point: Floats) -> tuple[float, float, float, float]:
+    """For short rows, starting a loop costs as much as running it."""
+    a = b = c = d = 0.0
+    for j in range(len(point)):
+        a, b = a + rows[0, j] * point[j], b + rows[1, j] * point[j]
+        c, d = c + rows[2, j] * point[j], d + rows[3, j] * point[j]
+    return a, b, c, d

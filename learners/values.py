@@ -41,7 +41,8 @@ def is_missing_marker(text: str) -> bool:
 def text_of(value: Any) -> str | None:
     """The one spelling of a category or class, or None if it is missing: 1, 1.0 and "1" are all "1"."""
     if isinstance(value, str):
-        return _respell(unicodedata.normalize("NFC", value).replace("\xa0", " ").strip())
+        plain = value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
+        return _respell(plain.strip())
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if is_number(value):
@@ -63,7 +64,7 @@ def _respell(text: str) -> str | None:
         return None
     if lowered in ("true", "false"):
         return lowered
-    if (match := _PLAIN_NUMBER.fullmatch(text)) and match[1]:
+    if "." in text and _PLAIN_NUMBER.fullmatch(text):
         return text.rstrip("0").removesuffix(".")
     return text
 

@@ -39,6 +39,10 @@ class Result(NamedTuple):
     peers: dict[str, float]
     limit: float
 
+    @property
+    def ratio(self):
+        return self.ours / max(self.peers.values())
+
 
 @cache
 def generate(shape, *, whole=False):

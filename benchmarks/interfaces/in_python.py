@@ -1,10 +1,14 @@
 """The Python API. The limit is one matrix product of the size that the learner's scores need."""
 
+import time
+
 import numpy as np
 
 from interfaces import peers
 from interfaces.cases import SMALL, Result, least, pace
 from tailrace.learners import create
+
+_SPINNING = 0.15  # Seconds for which the threads of BLAS keep a core busy after their work.
 
 
 def _product(case, rows):
@@ -19,6 +23,7 @@ def _product(case, rows):
 
 
 def one_at_a_time(case):
+    pace(peers.predict_then_learn(create(case.learner)), case.samples[:20], np.inf)  # Loading kernels.
     model = create(case.learner)
     pace(model.learn_one, case.samples[: peers.WINDOW * case.large or 1])
     rest = case.samples[peers.WINDOW * case.large :]
@@ -35,9 +40,11 @@ def frozen(case):
     learned = peers.WINDOW if case.learner == "knn" else 4 * SMALL
     model.learn_many(rows[:learned], labels[:learned])
     asked, rates = rows[: max(case.rows // 4, SMALL)], {}
+    time.sleep(_SPINNING)
     ours = len(asked) / least(lambda: model.predict_many(asked))
     for name, peer in peers.frozen(case, rows[:learned], labels[:learned]).items():
         part = asked[: 4 * SMALL] if case.learner == "knn" and case.shape.text else asked
+        time.sleep(_SPINNING)
         rates[name] = len(part) / least(lambda peer=peer, part=part: peer.predict(part))
     for name, (peer, _) in () if rates else peers.taught(case).items():
         rates[name] = pace(lambda x, _, peer=peer: peer.predict_one(x), case.samples)

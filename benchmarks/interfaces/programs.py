@@ -27,10 +27,12 @@ MOA_LEARNERS = {
 }
 
 
-def tailrace(source, learner, out, rounds=2, **settings):
+def tailrace(source, learner, out, rounds=5, **settings):
     """The pace of the loop, from its first read until its last prediction is durable."""
     settings = Settings(str(source), learners=[learner], out=str(out), overwrite=True, http="off", **settings)
-    runs = [run_job(settings)["this_run"] for _ in range(rounds)]
+    runs = []
+    while len(runs) < min(rounds, 2) or (len(runs) < rounds and sum(run["seconds"] for run in runs) < 0.05):
+        runs.append(run_job(settings)["this_run"])
     assert not any(run["rejected"] for run in runs)
     return max(run["samples"] / run["seconds"] for run in runs)
 
