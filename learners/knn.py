@@ -12,7 +12,7 @@ from tailrace.learners.arrays import Codes, Floats, Ints, with_room
 from tailrace.learners.moments import NumericLearner, combine
 from tailrace.learners.placement import Part
 from tailrace.learners.samples import MISSING
-from tailrace.learners.shortlist import bound_terms
+from tailrace.learners.shortlist import Kept, bound_terms
 from tailrace.learners.tables import Table
 from tailrace.learners.threads import share
 from tailrace.learners.window import LANES, Window, within_bounds
@@ -50,6 +50,13 @@ class KNN(NumericLearner[Window]):
     weights: Literal["distance", "square", "uniform"] = "distance"
     scale: Literal["standard", "none"] = "standard"
 
+    def __post_init__(self) -> None:
+        self._kept: tuple[object, Kept] = None, {}
+        super().__post_init__()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_kept": (None, {})}
+
     def _own_sizes(self) -> dict[str, int]:
         return {"place": min(with_room(self.learned), self.window), "neighbour": self.k, "lane": LANES}
 
@@ -77,7 +84,9 @@ class KNN(NumericLearner[Window]):
     def _run_bounded(self, numbers: Floats, slots: Codes, labels: Codes, scores: Floats) -> None:
         state, before = self.state, int(self.state.learned[0])
         window = state.numbers[:before]
-        terms = bound_terms(state.query, state.moments, window, before, numbers, labels)
+        if self._kept[0] != (self.learned, before):
+            self._kept = (self.learned, before), {}
+        terms = bound_terms(state.query, state.moments, window, before, numbers, labels, self._kept[1])
         if terms is None:
             super()._run(numbers, slots, labels, scores)
             return

@@ -29,6 +29,9 @@ _LARGEST_TERM = 1e24  # Keeps every product within float32.
 _UNDERFLOW = 1e-12  # More than those products can lose by underflow.
 
 
+Kept = dict[bytes | None, Singles]
+
+
 class Block(NamedTuple):
     """The queries, and the metric that each will be measured with."""
 
@@ -59,11 +62,12 @@ class Frame(NamedTuple):
 
 
 def bound_terms(
-    query: Query, moments: Moments, window: Floats, learned: int, numbers: Floats, labels: Codes
+    query: Query, moments: Moments, window: Floats, learned: int, numbers: Floats, labels: Codes, kept: Kept
 ) -> tuple[Singles, Singles] | None:
     """A row of terms for each query and for each candidate, or None if float32 cannot hold them.
 
     The candidates are the window's samples, oldest first, and then the queries that have labels.
+    `kept` spares a frozen window being worked through again. It must be emptied when the window changes.
     """
     rows, wide = len(numbers), numbers.shape[1] > _NARROW
     features = _telling_features(query, moments) if wide else np.arange(numbers.shape[1])
@@ -84,17 +88,32 @@ def bound_terms(
     frame = Frame(rehearsal.mean[features], unit, inverse, steady, moving, 1.0 - (terms + 8) * 2.0**-21)
 
     candidates = len(window) + int(np.count_nonzero(labels != MISSING))
+    basis = (
+        b"".join(own.tobytes() for own in (features, gappy, *frame[:-1]))
+        if candidates == len(window)
+        else None
+    )
+    if (right := kept.get(basis)) is None:
+        kept.clear()
+        right = np.empty((candidates + 1, terms), np.float32)
+        if not _fill_window(block, frame, window, learned, right):
+            return None
+        if basis:
+            kept[basis] = right
     # The spare row takes the candidate terms of queries that have no label.
-    left, right = np.empty((rows, terms), np.float32), np.empty((candidates + 1, terms), np.float32)
-    fits = []
-
-    def fill(ages: range) -> None:
-        fits.append(_window_terms(block, frame, window, learned + ages.start, right[ages.start : ages.stop]))
-
-    ages = range(len(window))
-    share(fill, [ages[at : at + 512] for at in ages[::512]], worth_it=right.size > 8 * WORTH_SHARING)
-    in_range = all(fits) and _block_terms(block, frame, labels, left, right[len(window) :])
+    left, arriving = np.empty((rows, terms), np.float32), right[len(window) :]
+    in_range = _block_terms(block, frame, labels, left, arriving.copy() if basis else arriving)
     return (left, right[:candidates]) if in_range else None
+
+
+def _fill_window(block: Block, frame: Frame, window: Floats, learned: int, right: Singles) -> bool:
+    ages, fits = range(len(window)), []
+
+    def fill(part: range) -> None:
+        fits.append(_window_terms(block, frame, window, learned + part.start, right[part.start : part.stop]))
+
+    share(fill, [ages[at : at + 512] for at in ages[::512]], worth_it=right.size > 8 * WORTH_SHARING)
+    return all(fits)
 
 
 def _telling_features(query: Query, moments: Moments) -> Ints:

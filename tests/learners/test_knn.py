@@ -40,7 +40,7 @@ def test_bounded_search_equals_measuring_everything(
             assert by_sketch == by_product == in_batches(KNN(**settings), rows, labels, 500)
 
 
-def no_bounds(query, moments, window, learned, numbers, labels):
+def no_bounds(query, moments, window, learned, numbers, labels, kept):
     candidates = len(window) + np.count_nonzero(labels >= 0)
     return np.zeros((len(numbers), 1), np.float32), np.zeros((candidates, 1), np.float32)
 
@@ -55,6 +55,9 @@ def test_a_large_frozen_window_equals_a_plain_search():
     model = KNN(k=1, window=8000, scale="none")
     model.learn_many(rows, labels)
     assert (model.predict_many(asked) == labels[1000:][cdist(asked, rows[1000:]).argmin(axis=1)]).all()
+    model.learn_many(asked[:50], [777] * 50)
+    for _ in range(2):  # The second time, the window's terms are those that were kept.
+        assert (model.predict_many(asked) == 777).tolist()[:50] == [True] * 50
 
 
 @pytest.mark.parametrize("width", [2, 100])
