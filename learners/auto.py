@@ -22,7 +22,7 @@ from tailrace.learners.pooling import FIRST_DOUBT
 from tailrace.learners.single import ALREADY_READ, READ, Take, unpinned
 from tailrace.learners.softmax import Softmax
 from tailrace.learners.tables import Table
-from tailrace.learners.threads import WORTH_SHARING, share
+from tailrace.learners.threads import share
 from tailrace.learners.timing import Timing
 
 _EAGER = {"tau": 1.0, "leaves": "majority", "max_leaves": 4000}
@@ -100,6 +100,9 @@ class Auto(NumericLearner[Blend]):
         for pool in (self.state.steady, self.state.live):
             pool.weights[FIRST_MEMBER : FIRST_MEMBER + len(_LASTING)] = 1 / len(_LASTING)
             np.fill_diagonal(pool.doubt, FIRST_DOUBT)
+        self._mark_active()
+
+    def _mark_active(self) -> None:
         self.state.active[:] = [name in self.members for name in _MEMBERS]
 
     def _affordable(self, encoding: Encoding) -> dict[str, Learner[Any]]:
@@ -121,7 +124,7 @@ class Auto(NumericLearner[Blend]):
 
     def _grow(self, encoding: Encoding) -> None:
         self.members = self._affordable(encoding)
-        self.state.active[:] = [name in self.members for name in _MEMBERS]
+        self._mark_active()
         super()._grow(encoding)
         for member in self.members.values():
             member._grow(encoding)
@@ -188,11 +191,7 @@ class Auto(NumericLearner[Blend]):
             member.learned = self.learned
             member._advance(numbers, slots, labels, opinions[_PLACES[name]])
 
-        share(
-            ask,
-            list(self.members),
-            worth_it=len(labels) > 64 and len(labels) * self._effort() > WORTH_SHARING,
-        )
+        share(ask, list(self.members), worth_it=self._worth_sharing(len(labels)))
         return opinions
 
     def _absorb(self, parts: list[Part]) -> None:
@@ -202,7 +201,7 @@ class Auto(NumericLearner[Blend]):
             for name, own in self.members.items()
             if all(name in part.model.members for part in parts)
         }
-        self.state.active[:] = [name in self.members for name in _MEMBERS]
+        self._mark_active()
         self._fit_sizes()
         for name, member in self.members.items():
             member._absorb([Part(model.members[name], place) for model, place in parts])

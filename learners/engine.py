@@ -161,9 +161,12 @@ class Engine(ABC, Generic[State]):
         shape = self.notes_shape(len(self.encoding.classes))
         return Timing.prompt(np.zeros(rows, np.bool_), shape) if all(shape) else None
 
+    def _worth_sharing(self, rows: int) -> bool:
+        return rows > 64 and rows * self._effort() > WORTH_SHARING
+
     def _pieces(self, rows: int) -> list[tuple[Self, int, int]]:
         """For each core that is worth using: a model to predict with, and its first and last rows."""
-        count = CORES if rows * self._effort() > WORTH_SHARING and rows > 64 else 1
+        count = CORES if self._worth_sharing(rows) else 1
         models = [self, *(self._twin() for _ in range(count - 1))]
         return [(model, rows * at // count, rows * (at + 1) // count) for at, model in enumerate(models)]
 
